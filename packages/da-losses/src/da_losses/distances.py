@@ -1,0 +1,40 @@
+"""Pairwise distances, and the Gaussian kernel over them."""
+
+import torch
+from torch import Tensor
+
+from da_losses._checks import check_matrices, check_positive
+from da_losses._numerics import matmul, upcast
+
+_SMALLEST_BANDWIDTH = 1e-12
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Squared Euclidean distances d[i, j] = ‖a[i] − b[j]‖², from [n, D] and [m, D] to [n, m].
+
+    One matrix product, so memory is O(nm). Never negative.
+    """
+    check_matrices(a=a, b=b)
+    a, b = upcast(a, b), upcast(b, a)
+    # Far from the origin, ‖a‖² + ‖b‖² − 2ab would cancel away every significant digit.
+    centre = a.detach().mean(0)
+    a, b = a - centre, b - centre
+    norms = a.square().sum(1, keepdim=True) + b.square().sum(1)
+    return norms.sub(matmul(a, b.T), alpha=2).clamp_min(0)
+
+
+def gaussian_kernel(points: Tensor, bandwidth: float | None = None) -> Tensor:
+    """The kernel k(x, y) = Σ_j exp(−‖x − y‖² / (2^j · bandwidth)), j = −2..2, on all pairs.
+
+    From [n, D] to [n, n]. The bandwidth defaults to the mean squared distance between two
+    different rows, and carries no gradient. Identical rows give 5 everywhere.
+    """
+    check_positive(bandwidth=bandwidth)
+    distances = squared_distances(points, points)
+    rates = -torch.logspace(-2, 2, 5, base=2, dtype=distances.dtype, device=distances.device)
+    if bandwidth is None:
+        pairs = max(len(points) * (len(points) - 1), 1)
+        rates = rates / (distances.detach().sum() / pairs).clamp_min(_SMALLEST_BANDWIDTH)
+    else:
+        rates = rates / bandwidth
+    return (rates[:, None, None] * distances).exp().sum(0)
