@@ -1,0 +1,40 @@
+"""Encoders, heads and a self-contained image classifier."""
+
+from da_backbones.classifier import Classifier, Prediction, predicts_in_bfloat16
+from da_backbones.encoder import CUSTOM, Architecture, Encoder, default_preprocessing
+from da_backbones.errors import ImageError, ModelError
+from da_backbones.heads import Head, LinearHead, PrototypeHead, PrototypeSet
+from da_backbones.images import MAX_PIXELS, ImageSource, decode, verify
+from da_backbones.precision import Precision, uses_bfloat16
+from da_backbones.preprocessing import Preprocessing
+from da_backbones.pretrained import last_blocks
+from da_backbones.small import SMALL_NETWORKS
+from da_backbones.storage import FORMAT_VERSION, tensor_bytes, write_atomically
+
+__all__ = [
+    "CUSTOM",
+    "FORMAT_VERSION",
+    "MAX_PIXELS",
+    "SMALL_NETWORKS",
+    "Architecture",
+    "Classifier",
+    "Encoder",
+    "Head",
+    "ImageError",
+    "ImageSource",
+    "LinearHead",
+    "ModelError",
+    "Precision",
+    "Prediction",
+    "Preprocessing",
+    "PrototypeHead",
+    "PrototypeSet",
+    "decode",
+    "default_preprocessing",
+    "last_blocks",
+    "predicts_in_bfloat16",
+    "tensor_bytes",
+    "uses_bfloat16",
+    "verify",
+    "write_atomically",
+]

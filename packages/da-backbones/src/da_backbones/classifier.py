@@ -1,0 +1,161 @@
+"""Everything that inference needs, in one module."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from da_backbones import storage
+from da_backbones.encoder import CUSTOM, Encoder
+from da_backbones.errors import ImageError
+from da_backbones.heads import Head
+from da_backbones.images import ImageSource
+from da_backbones.precision import Precision, uses_bfloat16
+from da_backbones.preprocessing import Preprocessing
+from da_backbones.small import SMALL_NETWORKS
+
+_PIXELS_A_BATCH = 16 * 224 * 224
+
+
+class Prediction(NamedTuple):
+    label: str
+    confidence: float
+
+
+class Classifier(nn.Module):
+    """Preprocessing, encoder, head and class names.
+
+    `info` is free-form JSON about how the model was made; it is saved with the model.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        head: Head,
+        classes: Sequence[str],
+        info: dict[str, Any] | None = None,
+    ):
+        super().__init__()
+        self.encoder, self.head = encoder, head
+        self.classes = tuple(classes)
+        self.info = info or {}
+        self.eval()
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.encoder.preprocessing
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        encoder: nn.Module | None = None,
+    ) -> Self:
+        """Load a model folder or a Hub model id, strictly.
+
+        `encoder` is the user's own backbone, for a model that was trained on one.
+        """
+        config, weights = storage.locate(name, revision)
+        model = cls(*storage.build(config, encoder))
+        storage.load_weights(model, weights)
+        return model
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write `model.safetensors` and `config.json`."""
+        storage.save(self, Path(folder))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits for float images in [0, 1], of shape [n, channels, size, size]."""
+        logits: Tensor = self.head(self.encoder(images))
+        return logits
+
+    def predict(
+        self, images: ImageSource | Iterable[ImageSource], precision: Precision = "auto"
+    ) -> list[Prediction]:
+        """The most likely class of each path, PIL image or encoded file."""
+        best = (row.max(0) for _, row in self.stream(_several(images), precision))
+        return [Prediction(self.classes[int(index)], float(value)) for value, index in best]
+
+    def probabilities(
+        self, images: ImageSource | Iterable[ImageSource], precision: Precision = "auto"
+    ) -> Tensor:
+        """Probabilities of shape [images, classes]."""
+        rows = [row for _, row in self.stream(_several(images), precision)]
+        return torch.stack(rows) if rows else torch.empty(0, len(self.classes))
+
+    def stream(
+        self,
+        images: Iterable[ImageSource],
+        precision: Precision = "auto",
+        on_error: Callable[[int, ImageError], None] | None = None,
+    ) -> Iterator[tuple[int, Tensor]]:
+        """Yield each image's position and probabilities, holding two batches at most.
+
+        An unreadable image raises `ImageError`, or goes to `on_error` and is passed over.
+        """
+        batch_size = min(512, max(1, _PIXELS_A_BATCH // self.preprocessing.size**2))
+        numbered = enumerate(images)
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+
+            def read_ahead() -> Iterator[list[tuple[int, NDArray[np.uint8] | ImageError]]]:
+                batch = list(islice(numbered, batch_size))
+                # Tiny images go in large pieces: a hand-over costs more than decoding one.
+                piece = max(1, batch_size // 16) if batch_size < 256 else batch_size
+                starts = range(0, len(batch), piece)
+                return threads.map(self._read, [batch[i : i + piece] for i in starts])
+
+            ahead = read_ahead()
+            while batch := [item for piece in ahead for item in piece]:
+                ahead = read_ahead()
+                readable = {}
+                for position, pixels in batch:
+                    if not isinstance(pixels, ImageError):
+                        readable[position] = pixels
+                    elif on_error is None:
+                        raise pixels
+                    else:
+                        on_error(position, pixels)
+                if readable:
+                    stacked = torch.from_numpy(np.stack(list(readable.values())))
+                    yield from zip(readable, self._score(stacked, precision), strict=True)
+
+    def _read(
+        self, images: list[tuple[int, ImageSource]]
+    ) -> list[tuple[int, NDArray[np.uint8] | ImageError]]:
+        read: list[tuple[int, NDArray[np.uint8] | ImageError]] = []
+        for position, image in images:
+            try:
+                read.append((position, self.preprocessing(image)))
+            except ImageError as error:
+                read.append((position, error))
+        return read
+
+    @torch.no_grad()
+    def _score(self, pixels: Tensor, precision: Precision) -> Tensor:
+        device = next(self.parameters()).device
+        images = pixels.to(device).permute(0, 3, 1, 2) / 255
+        bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+            features = self.encoder.features(images)
+        logits: Tensor = self.head(self.encoder.embedding(features.float()))
+        return logits.softmax(1).cpu()
+
+
+def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.device) -> bool:
+    """Under `auto`, only timm backbones trade exactness for speed: the others gain little."""
+    exact = encoder.architecture.backbone in (*SMALL_NETWORKS, CUSTOM)
+    return uses_bfloat16("fp32" if exact and precision == "auto" else precision, device)
+
+
+def _several(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSource]:
+    return [images] if isinstance(images, str | os.PathLike | bytes | Image) else images

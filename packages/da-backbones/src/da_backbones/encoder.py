@@ -1,0 +1,156 @@
+"""From pixels to an embedding: a backbone, then an embedding layer."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from da_backbones.errors import ModelError
+from da_backbones.preprocessing import Preprocessing
+from da_backbones.pretrained import timm_backbone, timm_preprocessing
+from da_backbones.small import SMALL_NETWORKS
+
+CUSTOM = "custom"
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build an encoder again.
+
+    `backbone` is a small network, a timm model, or "custom" for a module of the user's. With
+    `adapter`, the embedding layer is a residual block as wide as the features, and
+    `embedding_size` is its hidden width. A `radius` scales every embedding to that length.
+    """
+
+    backbone: str
+    embedding_size: int
+    adapter: bool = False
+    radius: float | None = None
+    instance_norm: bool = False
+
+
+def default_preprocessing(
+    backbone: str, size: int | None = None, channels: int = 3
+) -> Preprocessing:
+    """What `backbone` expects. Pretrained backbones fix their own number of channels."""
+    if backbone in SMALL_NETWORKS:
+        return Preprocessing(size or SMALL_NETWORKS[backbone].image_size, channels)
+    if backbone == CUSTOM:
+        if channels == 1:
+            return Preprocessing(size or 224, channels)
+        return Preprocessing(size or 224, mean=_IMAGENET_MEAN, std=_IMAGENET_STD)
+    return timm_preprocessing(backbone, size)
+
+
+class Features(nn.Module):
+    """Standardises images in [0, 1] and runs the backbone."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: nn.Module, preprocessing: Preprocessing, instance_norm: bool):
+        super().__init__()
+        self.backbone = backbone
+        self.instance_norm = instance_norm
+        self.register_buffer("mean", torch.tensor(preprocessing.mean).view(1, -1, 1, 1), False)
+        self.register_buffer("std", torch.tensor(preprocessing.std).view(1, -1, 1, 1), False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.instance_norm:
+            images = images - images.mean((2, 3), keepdim=True)
+            images = images * (images.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
+        else:
+            images = (images - self.mean) / self.std
+        features: Tensor = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        return features.flatten(1)
+
+
+class Embedding(nn.Module):
+    """Maps features to the embedding. Over a frozen backbone it is all that trains."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, features: int, architecture: Architecture):
+        super().__init__()
+        self.adapter, self.radius = architecture.adapter, architecture.radius
+        width = architecture.embedding_size
+        self.size = features if self.adapter else width
+        self.layers = nn.Sequential(nn.Linear(features, width))
+        if self.adapter:
+            back = nn.Linear(width, features)
+            # Training starts from the backbone's own features.
+            nn.init.zeros_(back.weight)
+            nn.init.zeros_(back.bias)
+            self.layers.extend([nn.ReLU(), back])
+            self.register_buffer("centre", torch.zeros(features))
+            self.register_buffer("scale", torch.ones(()))
+
+    def standardise_to(self, features: Tensor) -> None:
+        """Make the adapter see `features` with zero mean and unit variance overall."""
+        self.centre.copy_(features.float().mean(0))
+        self.scale.copy_((features - self.centre).square().mean().add(1e-12).rsqrt())
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.adapter:
+            features = (features - self.centre) * self.scale
+            embeddings: Tensor = features + self.layers(features)
+        else:
+            embeddings = self.layers(features)
+        embeddings = embeddings.to(torch.promote_types(embeddings.dtype, torch.float32))
+        return functional.normalize(embeddings) * self.radius if self.radius else embeddings
+
+
+class Encoder(nn.Module):
+    """Maps float images in [0, 1], of shape [n, channels, size, size], to embeddings."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        preprocessing: Preprocessing,
+        module: nn.Module | None = None,
+        pretrained: bool = False,
+    ):
+        super().__init__()
+        self.architecture, self.preprocessing = architecture, preprocessing
+        backbone = _backbone(architecture.backbone, preprocessing, module, pretrained)
+        self.features = Features(backbone, preprocessing, architecture.instance_norm)
+        self.embedding = Embedding(self._feature_size(), architecture)
+
+    def forward(self, images: Tensor) -> Tensor:
+        embeddings: Tensor = self.embedding(self.features(images))
+        return embeddings
+
+    @torch.no_grad()
+    def _feature_size(self) -> int:
+        size, channels = self.preprocessing.size, self.preprocessing.channels
+        try:
+            return int(self.features.cpu().eval()(torch.zeros(1, channels, size, size)).shape[1])
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            raise ModelError(
+                f"the backbone gives no features for {channels}×{size}×{size} images: {error}"
+            ) from error
+        finally:
+            self.features.train()
+
+
+def _backbone(
+    name: str, preprocessing: Preprocessing, module: nn.Module | None, pretrained: bool
+) -> nn.Module:
+    if name == CUSTOM:
+        if module is None:
+            raise ModelError(
+                "this model was trained on a module of its owner's; load it in Python with "
+                "Classifier.from_pretrained(path, encoder=module)"
+            )
+        return module
+    if module is not None:
+        raise ModelError(f"this model builds its own backbone, {name}; leave out `encoder`")
+    if name in SMALL_NETWORKS:
+        if preprocessing.size < 16:
+            raise ModelError(f"{name} needs an image size of 16 or more")
+        return SMALL_NETWORKS[name].build(preprocessing.channels, preprocessing.size)
+    return timm_backbone(name, preprocessing.size, pretrained)

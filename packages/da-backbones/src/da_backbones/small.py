@@ -1,0 +1,84 @@
+"""Networks for small images, trained from scratch. Each maps images to a feature vector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import nn
+
+
+def lenet(channels: int, size: int) -> nn.Module:
+    """The two-convolution LeNet of the TPN paper, up to its 500-unit layer."""
+    side = (size - 12) // 4
+    # Pooling first gives the same values as the rectifier first, on a quarter of the pixels.
+    return nn.Sequential(
+        nn.Conv2d(channels, 20, 5),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Conv2d(20, 50, 5),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(50 * side * side, 500),
+        nn.ReLU(inplace=True),
+    )
+
+
+def lenet_plus_plus(channels: int, size: int) -> nn.Module:
+    """d-SNE's LeNet++, up to its embedding layer."""
+    layers: list[nn.Module] = []
+    for inputs, width in ((channels, 32), (32, 64), (64, 128)):
+        for layer_inputs in (inputs, width):
+            layers += [nn.Conv2d(layer_inputs, width, 3, padding=2), nn.LeakyReLU(0.2, True)]
+        layers.append(nn.MaxPool2d(2))
+        if width > 32:
+            layers.append(nn.Dropout(0.5))
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+def conv9(channels: int, size: int) -> nn.Module:
+    """The nine-convolution network of self-ensembling, which the TPN paper also reports on."""
+
+    def block(inputs: int, width: int, kernel: int = 3, padding: int = 1) -> nn.Module:
+        convolution = nn.Conv2d(inputs, width, kernel, padding=padding, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.LeakyReLU(0.1, True))
+
+    layers: list[nn.Module] = []
+    for inputs, width in ((channels, 128), (128, 256)):
+        layers += [block(inputs, width), block(width, width), block(width, width)]
+        layers += [nn.MaxPool2d(2), nn.Dropout(0.5)]
+    layers += [block(256, 512, padding=0), block(512, 256, 1, 0), block(256, 128, 1, 0)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def conv6(channels: int, size: int) -> nn.Module:
+    """Six convolutions sized for a laptop: the first has stride 2, as full-size maps cost most."""
+
+    def block(inputs: int, width: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+        convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+    return nn.Sequential(
+        block(channels, 32, 5, 2),
+        block(32, 32),
+        block(32, 64, stride=2),
+        block(64, 64),
+        block(64, 128, stride=2),
+        block(128, 128),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+    )
+
+
+@dataclass(frozen=True)
+class SmallNetwork:
+    build: Callable[[int, int], nn.Module]
+    image_size: int
+    embedding_size: int
+
+
+SMALL_NETWORKS = {
+    "conv6": SmallNetwork(conv6, image_size=32, embedding_size=64),
+    "conv9": SmallNetwork(conv9, image_size=32, embedding_size=10),
+    "lenet": SmallNetwork(lenet, image_size=28, embedding_size=10),
+    "lenet++": SmallNetwork(lenet_plus_plus, image_size=32, embedding_size=512),
+}
