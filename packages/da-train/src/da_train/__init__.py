@@ -1,0 +1,33 @@
+"""One training engine, and domain-adaptation methods for it."""
+
+from da_train.checkpoint import History
+from da_train.context import Context
+from da_train.engine import BatchSource, Trainer
+from da_train.errors import Interrupted, TrainingError
+from da_train.inference import sweep
+from da_train.method import Batch, Method, Stage, Task, TrainingSet, Update
+from da_train.optimizers import Optimization
+from da_train.registry import METHODS, method_named
+from da_train.runtime import Runtime
+from da_train.teacher import Teacher
+
+__all__ = [
+    "METHODS",
+    "Batch",
+    "BatchSource",
+    "Context",
+    "History",
+    "Interrupted",
+    "Method",
+    "Optimization",
+    "Runtime",
+    "Stage",
+    "Task",
+    "Teacher",
+    "Trainer",
+    "TrainingError",
+    "TrainingSet",
+    "Update",
+    "method_named",
+    "sweep",
+]

@@ -1,0 +1,127 @@
+"""The interface between a method and the engine."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from da_backbones import Head, LinearHead
+from da_train.context import Context
+from da_train.errors import TrainingError
+
+View = Literal["source", "target", "target_strong", "shots"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a method may know before it sees a batch."""
+
+    num_classes: int
+    embedding_size: int
+    input_shape: tuple[int, ...]
+    """(channels, height, width) for images; (features,) over a frozen backbone."""
+    batch_size: int
+    has_shots: bool = False
+    has_target: bool = True
+
+
+class Batch:
+    """One step's data. There is no field for the target's labels.
+
+    Inputs are this process's share of the batch; labels cover the whole batch, like the
+    embeddings that `Context.embed` returns. `target_strong` is a second view of `target`.
+    """
+
+    __slots__ = ("shot_labels", "shots", "source", "source_labels", "target", "target_strong")
+
+    source: Tensor
+    source_labels: Tensor
+    target: Tensor
+    target_strong: Tensor
+    shots: Tensor
+    shot_labels: Tensor
+
+    def __init__(self, tensors: Mapping[str, Tensor]):
+        for name, tensor in tensors.items():
+            if name not in self.__slots__:
+                raise TrainingError(f"a batch has no field {name!r}: {', '.join(self.__slots__)}")
+            setattr(self, name, tensor)
+
+
+class Update:
+    """One optimiser step: the named networks descend the sum of the named losses."""
+
+    def __init__(self, *networks: str, **losses: Tensor):
+        self.networks, self.losses = networks, losses
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of the schedule. Only the `views` that it names are read and augmented."""
+
+    name: str
+    step: Callable[[Batch, Context], Iterator[Update]]
+    views: tuple[View, ...]
+    share: float = 1.0
+    """Its part of the steps, relative to the other stages' shares."""
+    start: Callable[[], None] | None = None
+    """Runs once, before its first step."""
+    rate: float = 1.0
+    """A factor on the learning rate."""
+
+
+class TrainingSet(Protocol):
+    """The whole training set, unaugmented, for methods that end with a pass over it."""
+
+    @property
+    def source_labels(self) -> Tensor: ...
+
+    def embed(self, network: nn.Module, domain: Literal["source", "target"]) -> Tensor: ...
+
+
+ConfigT = TypeVar("ConfigT")
+
+
+class Method(nn.Module, Generic[ConfigT]):
+    """A config, networks and a step.
+
+    Every child module is a network that an `Update` can name. All state lives in parameters and
+    buffers, so the engine can checkpoint it.
+    """
+
+    Config: ClassVar[type[Any]]
+    summary: ClassVar[str]
+    views: ClassVar[tuple[View, ...]] = ("source", "target")
+    """The data that the method cannot do without."""
+
+    def __init__(self, encoder: nn.Module, task: Task, config: ConfigT | None = None):
+        super().__init__()
+        self.config: ConfigT = self.Config() if config is None else config
+        self.task = task
+        self.encoder = encoder
+        self.build()
+
+    def build(self) -> None:
+        """Create the networks beside the encoder."""
+        self.head = self.new_head()
+
+    def stages(self) -> list[Stage]:
+        return [Stage("train", self.step, self.views)]
+
+    def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        raise NotImplementedError
+
+    def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
+        """The encoder and head to ship. Also called during training, so it changes nothing."""
+        return self.encoder, self.head
+
+    def new_head(self) -> LinearHead:
+        return LinearHead(self.task.embedding_size, self.task.num_classes)
+
+    def source_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        """Cross-entropy on the source alone, as in pre-training."""
+        (source,) = ctx.embed(self.encoder, batch.source)
+        loss = functional.cross_entropy(self.head(source), batch.source_labels)
+        yield Update("encoder", "head", source=loss)

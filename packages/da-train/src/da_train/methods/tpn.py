@@ -1,0 +1,91 @@
+"""Transferrable Prototypical Networks (Pan et al., CVPR 2019)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from da_backbones import Head, PrototypeSet
+from da_losses import tpn_loss
+from da_train.context import Context
+from da_train.method import Batch, Method, Stage, TrainingSet, Update
+from da_train.prototypes import PrototypeMemory, prototype_head
+
+
+@dataclass(frozen=True)
+class TPNConfig:
+    alpha: float = 1.0
+    """The weight of the class-level loss, Eq. 5."""
+    beta: float = 1.0
+    """The weight of the sample-level loss, Eq. 7."""
+    kernel: Literal["linear", "gaussian"] = "gaussian"
+    threshold: float = 0.6
+    temperature: float = 1.0
+    pretrain: float = 0.1
+    """The share of the steps on the source alone."""
+    prototypes: PrototypeSet = "combined"
+    """The set that classifies."""
+
+
+class TPN(Method[TPNConfig]):
+    Config = TPNConfig
+    summary = "aligns the two domains' class prototypes, and the scores that they give"
+    terms: tuple[str, ...] = ("general", "task")
+
+    def build(self) -> None:
+        self.memory = PrototypeMemory(self.task)
+
+    def stages(self) -> list[Stage]:
+        share = self.config.pretrain
+        return [
+            Stage("pretrain", self.source_step, ("source",), share),
+            Stage("adapt", self.step, self.views, 1 - share),
+        ]
+
+    def source_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        (source,) = ctx.embed(self.encoder, batch.source)
+        scores = self.memory.source_scores(source, batch.source_labels, self.config.temperature)
+        yield Update("encoder", source=cross_entropy(scores, batch.source_labels))
+        self.memory.learn_source(source, batch.source_labels)
+
+    def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        config = self.config
+        source, target = ctx.embed(self.encoder, batch.source, batch.target)
+        terms = tpn_loss(
+            source,
+            batch.source_labels,
+            target,
+            self.task.num_classes,
+            config.kernel,
+            threshold=config.threshold,
+            temperature=config.temperature,
+            memory=self.memory.recall(),
+        )
+        weighted = {"general": config.alpha * terms.general, "task": config.beta * terms.task}
+        yield Update("encoder", source=terms.source, **{n: weighted[n] for n in self.terms})
+        self.memory.learn_source(source, batch.source_labels)
+        self.memory.learn_target(target, config.temperature, config.threshold)
+
+    def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
+        config = self.config
+        return self.encoder, prototype_head(
+            data.embed(self.encoder, "source"),
+            data.source_labels,
+            data.embed(self.encoder, "target"),
+            self.task.num_classes,
+            config.temperature,
+            config.threshold,
+            config.prototypes,
+        )
+
+
+class TPNGeneral(TPN):
+    summary = "tpn with the class-level loss alone"
+    terms = ("general",)
+
+
+class TPNTask(TPN):
+    summary = "tpn with the sample-level loss alone"
+    terms = ("task",)
