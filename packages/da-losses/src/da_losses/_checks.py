@@ -21,6 +21,13 @@ def check_same_shape(**matrices: Tensor) -> None:
         raise ValueError(f"shapes must match, got {_describe(matrices)}")
 
 
+def check_same_rows(**tensors: Tensor) -> None:
+    """Require tensors that all have one length."""
+    first, *others = tensors.values()
+    if any(other.shape[:1] != first.shape[:1] for other in others):
+        raise ValueError(f"numbers of rows must match, got {_describe(tensors)}")
+
+
 def check_per_row(matrix: Tensor, **vectors: Tensor | None) -> None:
     """Require each vector that is given to have one entry for each row of `matrix`."""
     for name, vector in vectors.items():

@@ -29,11 +29,15 @@ def gaussian_kernel(points: Tensor, bandwidth: float | None = None) -> Tensor:
     From [n, D] to [n, n]. The bandwidth defaults to the mean squared distance between two
     different rows, and carries no gradient. Identical rows give 5 everywhere.
     """
+    return gaussians_of(squared_distances(points, points), bandwidth)
+
+
+def gaussians_of(distances: Tensor, bandwidth: float | None) -> Tensor:
+    """`gaussian_kernel`, given the squared distances [n, n]."""
     check_positive(bandwidth=bandwidth)
-    distances = squared_distances(points, points)
     rates = -torch.logspace(-2, 2, 5, base=2, dtype=distances.dtype, device=distances.device)
     if bandwidth is None:
-        pairs = max(len(points) * (len(points) - 1), 1)
+        pairs = max(len(distances) * (len(distances) - 1), 1)
         rates = rates / (distances.detach().sum() / pairs).clamp_min(_SMALLEST_BANDWIDTH)
     else:
         rates = rates / bandwidth

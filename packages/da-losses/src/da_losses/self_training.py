@@ -1,4 +1,4 @@
-"""Losses on predictions for unlabelled images."""
+"""Losses that pull a prediction toward a teacher's, a pseudo-label, or certainty."""
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -21,6 +21,17 @@ def consistency_loss(
     teacher = upcast(teacher_logits.detach(), student_logits).softmax(1)
     errors = (student - teacher).square()
     return (errors if mask is None else errors * mask[:, None]).mean()
+
+
+def kl_loss(student_logits: Tensor, teacher_logits: Tensor) -> Tensor:
+    """The mean over rows of KL(softmax(teacher) ‖ softmax(student)), for finite logits [n, C].
+
+    The teacher gets no gradient.
+    """
+    check_same_shape(student_logits=student_logits, teacher_logits=teacher_logits)
+    student = upcast(student_logits, teacher_logits).log_softmax(1)
+    teacher = upcast(teacher_logits.detach(), student_logits).log_softmax(1)
+    return (teacher.exp() * (teacher - student)).sum(1).mean()
 
 
 def pseudo_label_loss(student_logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
