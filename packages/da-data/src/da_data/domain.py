@@ -1,0 +1,157 @@
+"""A set of images, with or without labels. No image is opened until it is needed."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from da_data.errors import DataError
+
+MAX_CLASSES = 25_000
+
+Indices = NDArray[np.int64]
+
+
+class Skipped(NamedTuple):
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Rows of a store of images. Subsets share the store, so they cost only their indices."""
+
+    name: str
+    store: Sequence[str | bytes]
+    """Paths, or the contents of image files."""
+    rows: Indices
+    labels: Indices | None = None
+    classes: tuple[str, ...] = ()
+    numbers: Mapping[str, str] = field(default_factory=dict)
+    """The class name for each label number, where the data gives both."""
+    skipped: tuple[Skipped, ...] = ()
+    digests: tuple[bytes, ...] = ()
+    """A hash of each image's file, once `fingerprinted` has read them."""
+    public_name: str | None = None
+    """A benchmark's name or a Hub id. Local paths may be private, so they have none."""
+
+    def __post_init__(self) -> None:
+        if len(self.rows) == 0:
+            first = f" ({self.skipped[0].name}: {self.skipped[0].reason})" if self.skipped else ""
+            raise DataError(f"{self.name} has no usable images{first}")
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        store: Sequence[str | bytes],
+        label_names: Sequence[str] | None = None,
+        numbers: Mapping[str, str] | None = None,
+        skipped: Iterable[Skipped] = (),
+    ) -> Self:
+        """Every image of `store`. Names that differ only in case or Unicode form are one class."""
+        domain = cls(name, store, np.arange(len(store)), skipped=tuple(skipped))
+        if label_names is None:
+            return domain
+        keys = {label: class_key(label) for label in set(label_names)}
+        spelling = {keys[label]: label for label in sorted(keys, reverse=True)}
+        if len(spelling) > MAX_CLASSES:
+            raise DataError(f"{name} has {len(spelling):,} classes; the limit is {MAX_CLASSES:,}")
+        order = {key: index for index, key in enumerate(sorted(spelling, key=_numbers_first))}
+        return replace(
+            domain,
+            labels=np.array([order[keys[label]] for label in label_names]),
+            classes=tuple(unicodedata.normalize("NFC", spelling[key]).strip() for key in order),
+            numbers=numbers or {},
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def image(self, index: int) -> str | bytes:
+        """A path, or the contents of an image file."""
+        return self.store[int(self.rows[index])]
+
+    def image_name(self, index: int) -> str:
+        image = self.image(index)
+        return image if isinstance(image, str) else f"{self.name}#{self.rows[index]}"
+
+    def reason(self, index: int, error: Exception) -> str:
+        """Why an image could not be read, without its name."""
+        text = getattr(error, "strerror", None) or str(error)
+        return text.removeprefix(f"{self.image_name(index)}: ")
+
+    def required_labels(self) -> Indices:
+        if self.labels is None:
+            raise DataError(f"{self.name} has no labels")
+        return self.labels
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.required_labels(), minlength=len(self.classes))
+        return dict(zip(self.classes, counts.tolist(), strict=True))
+
+    def select(self, indices: ArrayLike) -> Self:
+        chosen = np.asarray(indices, dtype=np.int64)
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            labels=None if self.labels is None else self.labels[chosen],
+            digests=tuple(self.digests[i] for i in chosen.tolist()) if self.digests else (),
+        )
+
+    def skip(self, reasons: Mapping[int, str]) -> Self:
+        """Leave out the images at these indices, and remember why."""
+        if not reasons:
+            return self
+        skipped = (Skipped(self.image_name(index), reason) for index, reason in reasons.items())
+        noted = replace(self, skipped=(*self.skipped, *skipped))
+        return noted.select(np.delete(np.arange(len(self)), list(reasons)))
+
+    def without_labels(self) -> Self:
+        return replace(self, labels=None, classes=(), numbers={})
+
+    def without_empty_classes(self) -> Self:
+        used, labels = np.unique(self.required_labels(), return_inverse=True)
+        return replace(self, labels=labels, classes=tuple(self.classes[i] for i in used))
+
+    def with_classes(
+        self, classes: Sequence[str], numbers: Mapping[str, str] | None = None
+    ) -> Self:
+        """Number the labels as in `classes`, matching by name. `numbers` names bare numbers."""
+        own = self.without_empty_classes()
+        index = {class_key(name): position for position, name in enumerate(classes)}
+        names: Sequence[str] = own.classes
+        if not all(class_key(name) in index for name in names):
+            names = [(numbers or {}).get(name, name) for name in names]
+        if unknown := [name for name in names if class_key(name) not in index]:
+            raise DataError(
+                f"{self.name} has classes that the source lacks: {some(unknown)}. "
+                f"The source's are {some(classes)}"
+            )
+        renumber = np.array([index[class_key(name)] for name in names])
+        return replace(own, labels=renumber[own.required_labels()], classes=tuple(classes))
+
+    def fingerprint(self) -> str:
+        """A hash of the images, their order and their labels."""
+        labels = (
+            b"" if self.labels is None else self.labels.tobytes() + ascii(self.classes).encode()
+        )
+        return hashlib.sha256(b"".join(self.digests) + labels).hexdigest()[:16]
+
+
+def class_key(name: str) -> str:
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold()).strip()
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few of `names`, for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def _numbers_first(key: str) -> tuple[bool, int, str]:
+    return (False, len(key), key) if key.isdecimal() else (True, 0, key)

@@ -1,0 +1,54 @@
+"""Where a batch's rows come from: the device's memory, or the disk."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from da_data.domain import Domain
+from da_data.errors import DataError
+from da_data.reading import Decoder, read_each
+
+
+class Pool(Protocol):
+    def __len__(self) -> int: ...
+
+    def take(self, indices: Tensor) -> Tensor:
+        """uint8 images [n, channels, height, width], or float features [n, size]."""
+
+
+class TensorPool:
+    """Images or features that stay on the device."""
+
+    def __init__(self, rows: Tensor):
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, indices: Tensor) -> Tensor:
+        return self.rows[indices.to(self.rows.device, non_blocking=True)]
+
+
+class DiskPool:
+    """Images decoded by worker threads as they are needed, so memory does not grow with them."""
+
+    def __init__(self, domain: Domain, decode: Decoder):
+        self.domain, self.decode = domain, decode
+
+    def __len__(self) -> int:
+        return len(self.domain)
+
+    def take(self, indices: Tensor) -> Tensor:
+        images = []
+        for outcome in read_each(self.domain, self.decode, indices.tolist()):
+            if isinstance(outcome, Exception):
+                raise DataError(f"an image can no longer be read: {outcome}")
+            images.append(outcome)
+        return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+
+def as_input(rows: Tensor) -> Tensor:
+    """What a network takes: images as floats in [0, 1], features as float32."""
+    return rows / 255 if rows.dtype == torch.uint8 else rows.float()
