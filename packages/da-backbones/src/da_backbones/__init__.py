@@ -1,18 +1,25 @@
 """Encoders, heads and a self-contained image classifier."""
 
-from da_backbones.classifier import Classifier, Prediction, predicts_in_bfloat16
+from da_backbones.classifier import (
+    Classifier,
+    Prediction,
+    inference_batch_size,
+    predicts_in_bfloat16,
+)
 from da_backbones.encoder import CUSTOM, Architecture, Encoder, default_preprocessing
 from da_backbones.errors import ImageError, ModelError
+from da_backbones.files import replacing, tensor_bytes, weights_hash, write_atomically
 from da_backbones.heads import Head, LinearHead, PrototypeHead, PrototypeSet
-from da_backbones.images import MAX_PIXELS, ImageSource, decode, verify
+from da_backbones.images import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, verify
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import last_blocks
 from da_backbones.small import SMALL_NETWORKS
-from da_backbones.storage import FORMAT_VERSION, tensor_bytes, write_atomically
+from da_backbones.storage import FORMAT_VERSION
 
 __all__ = [
     "CUSTOM",
+    "DECODER_VERSION",
     "FORMAT_VERSION",
     "MAX_PIXELS",
     "SMALL_NETWORKS",
@@ -31,10 +38,13 @@ __all__ = [
     "PrototypeSet",
     "decode",
     "default_preprocessing",
+    "inference_batch_size",
     "last_blocks",
     "predicts_in_bfloat16",
+    "replacing",
     "tensor_bytes",
     "uses_bfloat16",
     "verify",
+    "weights_hash",
     "write_atomically",
 ]

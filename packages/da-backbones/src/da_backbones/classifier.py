@@ -22,7 +22,7 @@ from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.small import SMALL_NETWORKS
 
-_PIXELS_A_BATCH = 16 * 224 * 224
+_PIXELS_A_BATCH = 8 * 224 * 224
 
 
 class Prediction(NamedTuple):
@@ -103,7 +103,7 @@ class Classifier(nn.Module):
 
         An unreadable image raises `ImageError`, or goes to `on_error` and is passed over.
         """
-        batch_size = min(512, max(1, _PIXELS_A_BATCH // self.preprocessing.size**2))
+        batch_size = inference_batch_size(self.preprocessing, next(self.parameters()).device)
         numbered = enumerate(images)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
 
@@ -146,9 +146,15 @@ class Classifier(nn.Module):
         images = pixels.to(device).permute(0, 3, 1, 2) / 255
         bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            features = self.encoder.features(images)
-        logits: Tensor = self.head(self.encoder.embedding(features.float()))
+            embeddings = self.encoder(images)
+        logits: Tensor = self.head(embeddings)
         return logits.softmax(1).cpu()
+
+
+def inference_batch_size(preprocessing: Preprocessing, device: torch.device) -> int:
+    """Small enough for a CPU's cache, or large enough to fill a GPU."""
+    on_cpu = min(256, max(1, _PIXELS_A_BATCH // preprocessing.size**2))
+    return on_cpu if device.type == "cpu" else 16 * on_cpu
 
 
 def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.device) -> bool:

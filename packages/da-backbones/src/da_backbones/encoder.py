@@ -78,6 +78,7 @@ class Embedding(nn.Module):
         super().__init__()
         self.adapter, self.radius = architecture.adapter, architecture.radius
         width = architecture.embedding_size
+        self.features = features
         self.size = features if self.adapter else width
         self.layers = nn.Sequential(nn.Linear(features, width))
         if self.adapter:
@@ -121,7 +122,10 @@ class Encoder(nn.Module):
         self.embedding = Embedding(self._feature_size(), architecture)
 
     def forward(self, images: Tensor) -> Tensor:
-        embeddings: Tensor = self.embedding(self.features(images))
+        features = self.features(images)
+        # The last layer is cheap, and distances between embeddings need its full precision.
+        with torch.autocast(images.device.type, enabled=False):
+            embeddings: Tensor = self.embedding(features.to(self.features.mean.dtype))
         return embeddings
 
     @torch.no_grad()

@@ -13,6 +13,8 @@ from da_backbones.errors import ImageError
 ImageSource = str | os.PathLike[str] | bytes | Image.Image
 
 MAX_PIXELS = 175_000_000
+DECODER_VERSION = 1
+"""Raised whenever decoding or resizing changes a pixel, so that cached features expire."""
 
 # An allow-list, because Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")

@@ -12,6 +12,7 @@ from torch import nn
 
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ModelError
+from da_backbones.files import tensor_bytes, write_atomically
 from da_backbones.heads import Head, empty_head
 from da_backbones.preprocessing import Preprocessing
 
@@ -20,30 +21,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Leave `path` either as it was or whole, through a kill, a full disk or a power cut."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    """Serialise as safetensors, which takes neither channels-last nor shared memory."""
-    layout = torch.contiguous_format
-    plain = {
-        name: t.detach().to("cpu", copy=True, memory_format=layout) for name, t in tensors.items()
-    }
-    return safetensors.torch.save(plain, metadata)
 
 
 def save(model: "Classifier", folder: Path) -> None:
@@ -55,7 +32,6 @@ def save(model: "Classifier", folder: Path) -> None:
         "head": model.head.describe(),
         "info": model.info,
     }
-    folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / WEIGHTS, tensor_bytes(model.state_dict(), {"format": "pt"}))
     write_atomically(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
 

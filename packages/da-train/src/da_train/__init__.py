@@ -5,11 +5,12 @@ from da_train.context import Context
 from da_train.engine import BatchSource, Trainer
 from da_train.errors import Interrupted, TrainingError
 from da_train.inference import sweep
-from da_train.method import Batch, Method, Stage, Task, TrainingSet, Update
+from da_train.method import Batch, Method, Pace, Stage, Task, TrainingSet, Update
 from da_train.optimizers import Optimization
 from da_train.registry import METHODS, method_named
 from da_train.runtime import Runtime
 from da_train.teacher import Teacher
+from da_train.trackers import tracking
 
 __all__ = [
     "METHODS",
@@ -20,6 +21,7 @@ __all__ = [
     "Interrupted",
     "Method",
     "Optimization",
+    "Pace",
     "Runtime",
     "Stage",
     "Task",
@@ -30,4 +32,5 @@ __all__ = [
     "Update",
     "method_named",
     "sweep",
+    "tracking",
 ]

@@ -45,7 +45,6 @@ class Checkpoint:
             "history": {"json": torch.frombuffer(bytearray(notes), dtype=torch.uint8)},
         } | {str(step): snapshot for step, snapshot in history.snapshots.items()}
         flat = {f"{part}:{key}": t for part, tensors in parts.items() for key, t in tensors.items()}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self.path, tensor_bytes(flat))
 
     def restore(self) -> History:

@@ -1,5 +1,6 @@
 """What a step may ask of the engine."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -24,6 +25,11 @@ class Context:
     def progress(self) -> float:
         """From 0 to 1 over this stage."""
         return self.step / self.steps
+
+    @property
+    def ramp(self) -> float:
+        """2 / (1 + e^(−10·progress)) − 1: a weight that spares the early, noisy features."""
+        return math.tanh(5 * self.progress)
 
     def embed(self, network: Callable[[Tensor], Tensor], *inputs: Tensor) -> tuple[Tensor, ...]:
         """Run `network` on this process's `inputs`; return each one's output for the whole batch.

@@ -99,7 +99,10 @@ class Trainer:
                         checkpoint.save(history)
                     saved_at = time.monotonic()
                     if runtime.anywhere(stop.is_set()):
-                        raise Interrupted(f"stopped at step {history.step} of {self.steps}")
+                        raise Interrupted(
+                            f"stopped at step {history.step} of {self.steps}"
+                            + (", and saved for --resume" if checkpoint else "")
+                        )
         method.eval()
         return history
 
@@ -108,6 +111,8 @@ class Trainer:
     ) -> Iterator[tuple[Stage, range, Batch]]:
         source = batches if callable(batches) else _one_stream(batches)
         stages = method.stages()
+        if any(stage.share < 0 for stage in stages):
+            raise TrainingError("a stage's share of the steps must be from 0 to 1")
         ends = list(accumulate(stage.share for stage in stages))
         bounds = [0, *(round(self.steps * end / ends[-1]) for end in ends)]
         for stage, (start, stop) in zip(stages, pairwise(bounds), strict=True):

@@ -72,6 +72,16 @@ class Stage:
     """A factor on the learning rate."""
 
 
+@dataclass(frozen=True)
+class Pace:
+    """How one network's optimiser departs from the run's."""
+
+    rate: float = 1.0
+    """A factor on the learning rate."""
+    momentum: float = 0.9
+    """SGD's momentum, or Adam's β₁."""
+
+
 class TrainingSet(Protocol):
     """The whole training set, unaugmented, for methods that end with a pass over it."""
 
@@ -95,6 +105,8 @@ class Method(nn.Module, Generic[ConfigT]):
     summary: ClassVar[str]
     views: ClassVar[tuple[View, ...]] = ("source", "target")
     """The data that the method cannot do without."""
+    optional_views: ClassVar[tuple[View, ...]] = ()
+    """The data that it uses when the task has it."""
 
     def __init__(self, encoder: nn.Module, task: Task, config: ConfigT | None = None):
         super().__init__()
@@ -106,6 +118,10 @@ class Method(nn.Module, Generic[ConfigT]):
     def build(self) -> None:
         """Create the networks beside the encoder."""
         self.head = self.new_head()
+
+    def paces(self) -> dict[str, Pace]:
+        """The networks, by name, that learn at a pace of their own."""
+        return {}
 
     def stages(self) -> list[Stage]:
         return [Stage("train", self.step, self.views)]

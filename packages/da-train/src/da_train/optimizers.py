@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from da_train.method import Update
+from da_train.method import Method, Pace, Update
 from da_train.runtime import Runtime
 
 
@@ -32,7 +32,7 @@ class Optimization:
 
 
 class Optimizers:
-    def __init__(self, method: nn.Module, settings: Optimization, runtime: Runtime):
+    def __init__(self, method: Method[Any], settings: Optimization, runtime: Runtime):
         self.settings, self.runtime = settings, runtime
         self.trainable: dict[str, list[Tensor]] = {}
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
@@ -40,20 +40,20 @@ class Optimizers:
             parameters = {k: p for k, p in network.named_parameters() if p.requires_grad}
             self.trainable[name] = list(parameters.values())
             if parameters:
-                self.optimizers[name] = self._create(parameters)
+                self.optimizers[name] = self._create(parameters, method.paces().get(name, Pace()))
 
-    def _create(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer:
+    def _create(self, parameters: dict[str, nn.Parameter], pace: Pace) -> torch.optim.Optimizer:
         settings = self.settings
         by_factor: dict[float, list[nn.Parameter]] = {}
         for name, parameter in parameters.items():
             factor = settings.backbone_lr_factor if "backbone." in name else 1.0
-            by_factor.setdefault(factor, []).append(parameter)
+            by_factor.setdefault(factor * pace.rate, []).append(parameter)
         groups = [{"params": group, "factor": factor} for factor, group in by_factor.items()]
         decay = settings.weight_decay
         if settings.optimizer == "sgd":
-            return torch.optim.SGD(groups, momentum=0.9, weight_decay=decay, fused=True)
+            return torch.optim.SGD(groups, momentum=pace.momentum, weight_decay=decay, fused=True)
         adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        return adam(groups, weight_decay=decay, fused=True)
+        return adam(groups, betas=(pace.momentum, 0.999), weight_decay=decay, fused=True)
 
     def set_rate(self, share: float) -> None:
         for optimizer in self.optimizers.values():

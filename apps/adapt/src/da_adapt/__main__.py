@@ -1,0 +1,3 @@
+from da_adapt.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,128 @@
+"""The `da` command's arguments. Nothing heavy is imported until they have been parsed."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+_DATA = "a folder, an image list, a CSV or Parquet file, a Hub data set id or a benchmark's name"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+
+    def command() -> int | None:
+        from da_adapt import commands
+
+        status: int | None = getattr(commands, options.command)(options)
+        return status
+
+    return with_short_errors(command)
+
+
+def with_short_errors(command: Callable[[], int | None]) -> int:
+    """Run `command` for its exit status. DA_DEBUG=1 keeps tracebacks."""
+    if os.environ.get("DA_DEBUG"):
+        return command() or 0
+    try:
+        return command() or 0
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough; keep Python's last flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        print(f"\n{str(stop) or 'interrupted'}", file=sys.stderr)
+        return 130
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    return key.strip().replace("-", "_"), value
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a whole number above zero, not {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("da", description="Adapt an image classifier to a new domain.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    def add_domains(to: argparse.ArgumentParser) -> None:
+        to.add_argument("source", metavar="SOURCE", help=f"labelled images: {_DATA}")
+        to.add_argument(
+            "target",
+            metavar="TARGET",
+            nargs="?",
+            help="images of the new domain; their labels are ignored",
+        )
+        to.add_argument(
+            "--labeled-target",
+            "--labelled-target",
+            metavar="DATA",
+            help="a few labelled target images",
+        )
+        to.add_argument(
+            "--test", metavar="DATA", help="labelled target images, for the metrics only"
+        )
+
+    def add_model(to: argparse.ArgumentParser) -> None:
+        to.add_argument("model", metavar="MODEL", help="a model folder or a Hub model id")
+        to.add_argument("--revision", help="a branch, tag or commit of a Hub model")
+
+    def add_precision(to: argparse.ArgumentParser, default: str | None = "auto") -> None:
+        to.add_argument("--precision", choices=("auto", "fp32", "bf16"), default=default)
+
+    demo = command("demo", "adapt from printed to handwritten digits; downloads nothing")
+    demo.add_argument("--out", metavar="DIR", type=Path, help="default: a new folder under runs/")
+
+    adapt = command("adapt", "train a classifier for the target domain, and its baseline")
+    add_domains(adapt)
+    adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
+    adapt.add_argument("--method", metavar="NAME", default="tpn", help="see `da methods`")
+    adapt.add_argument(
+        "--backbone", metavar="NAME", help="conv6, lenet, lenet++, conv9 or a timm model"
+    )
+    adapt.add_argument("--steps", metavar="N", type=positive, help="over all stages")
+    adapt.add_argument(
+        "--batch-size", metavar="N", type=positive, help="per domain, over all processes"
+    )
+    adapt.add_argument("--seed", metavar="N", type=int)
+    add_precision(adapt, None)
+    adapt.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        type=setting,
+        action="append",
+        default=[],
+        help="override one of the settings that the plan prints",
+    )
+    adapt.add_argument("--resume", action="store_true", help="continue the run in --out")
+
+    evaluate = command("evaluate", "measure a model's accuracy on labelled images")
+    add_model(evaluate)
+    evaluate.add_argument("data", metavar="DATA", help=_DATA)
+    evaluate.add_argument("--json", action="store_true")
+    add_precision(evaluate)
+
+    predict = command("predict", "label images, as CSV")
+    add_model(predict)
+    predict.add_argument("inputs", metavar="INPUT", nargs="+", help=f"an image, or {_DATA}")
+    predict.add_argument("--out", metavar="FILE.csv", type=Path, help="default: standard output")
+    predict.add_argument("--top-k", metavar="K", type=positive, default=1, help="classes an image")
+    add_precision(predict)
+
+    add_domains(command("check", "count classes and find unreadable or duplicate files"))
+    command("methods", "list the methods")
+    return parser

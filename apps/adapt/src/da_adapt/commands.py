@@ -1,0 +1,103 @@
+"""What each `da` command does. Each imports only what it needs, to start quickly."""
+
+import json
+import sys
+from argparse import Namespace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from da_adapt.pipeline import Run
+
+
+def demo(options: Namespace) -> None:
+    from da_adapt import pipeline
+    from da_adapt.demo import demo_domains
+
+    folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in count(1))
+    out = options.out or next(folder for folder in folders if not folder.exists())
+    source, target, test = demo_domains()
+    _print_result(pipeline.adapt(source, target, out, test=test))
+
+
+def adapt(options: Namespace) -> None:
+    from da_adapt import pipeline
+
+    run = pipeline.adapt(
+        options.source,
+        options.target,
+        options.out,
+        labeled_target=options.labeled_target,
+        test=options.test,
+        method=options.method,
+        backbone=options.backbone,
+        steps=options.steps,
+        batch_size=options.batch_size,
+        seed=options.seed,
+        precision=options.precision,
+        settings=dict(options.set),
+        resume=options.resume,
+    )
+    _print_result(run)
+
+
+def evaluate(options: Namespace) -> None:
+    from da_adapt import predictions
+
+    model = predictions.load_model(options.model, options.revision)
+    metrics = predictions.evaluate(model, options.data, options.precision)
+    for entry in metrics["skipped"]:
+        print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
+    if options.json:
+        print(json.dumps(metrics, indent=2))
+        return
+    print(f"accuracy: {metrics['accuracy']:.2%} of {metrics['n']:,} images")
+    print(f"mean class accuracy: {metrics['mean_class_accuracy']:.2%}")
+    for name, accuracy in metrics["per_class"].items():
+        print(f"  {accuracy:7.2%}  {name}")
+
+
+def predict(options: Namespace) -> int:
+    from da_adapt import predictions
+
+    model = predictions.load_model(options.model, options.revision)
+    unreadable = predictions.predict(
+        model, options.inputs, options.out, options.top_k, options.precision
+    )
+    return 1 if unreadable else 0
+
+
+def check(options: Namespace) -> None:
+    from da_adapt.check import check
+
+    print(*check(options.source, options.target, options.labeled_target, options.test), sep="\n")
+
+
+def methods(options: Namespace) -> None:
+    from da_train import METHODS
+
+    width = max(map(len, METHODS))
+    for name, method in METHODS.items():
+        print(f"{name:{width}}  {method.summary}")
+
+
+def _print_result(run: "Run") -> None:
+    from da_train import Runtime
+
+    if not Runtime().is_main:
+        return
+    metrics = run.metrics
+    if "baseline_accuracy" in metrics:
+        print(f"accuracy before ({metrics['baseline_method']}): {metrics['baseline_accuracy']:.1%}")
+    if "accuracy" in metrics:
+        after = metrics.get("adapted_accuracy", metrics["accuracy"])
+        print(f"accuracy after ({metrics['method']}): {after:.1%}")
+    print(metrics["verdict"]["text"])
+    for warning in metrics["warnings"].values():
+        print(f"Adaptation looks to have failed: {warning}.")
+    if metrics["handed_over_baseline"]:
+        print(f"So model/ holds the baseline; the adapted model is in {run.path / 'adapted'}.")
+    print(f"model: {run.path / 'model'}")
+    if (run.path / "report.html").exists():
+        print(f"report: {run.path / 'report.html'}")

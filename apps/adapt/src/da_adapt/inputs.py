@@ -1,0 +1,136 @@
+"""The domains of a run: loaded, matched by class name, and checked against each other."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from da_adapt.errors import UsageError
+from da_backbones import decode, verify
+from da_data import (
+    Data,
+    Domain,
+    fingerprinted,
+    load_domain,
+    read_each,
+    sample,
+    shared_images,
+    some,
+)
+
+_LOOKED_AT = 64
+_NAMED_IN_A_SUMMARY = 5
+
+
+@dataclass(frozen=True)
+class Inputs:
+    source: Domain
+    target: Domain | None = None
+    """Never has labels."""
+    shots: Domain | None = None
+    test: Domain | None = None
+
+    @classmethod
+    def load(
+        cls, source: Data, target: "Data | None", shots: "Data | None", test: "Data | None"
+    ) -> Self:
+        # All are found before any is read through, so that a mistyped path fails at once.
+        found = cls(
+            load_domain(source),
+            None if target is None else load_domain(target, labelled=False),
+            None if shots is None else load_domain(shots),
+            None if test is None else load_domain(test, split="test"),
+        )
+        matched = found.map(lambda _, domain: domain)
+        return matched.map(lambda _, domain: fingerprinted(domain))._without_leaks()
+
+    def __iter__(self) -> Iterator[tuple[str, Domain]]:
+        return ((role, domain) for role, domain in vars(self).items() if domain is not None)
+
+    def map(self, change: Callable[[str, Domain], Domain]) -> Self:
+        """Change each domain, then number all labels as the source's."""
+        changed = {role: change(role, domain) for role, domain in self}
+        source = changed["source"] = changed["source"].without_empty_classes()
+        if len(source.classes) < 2:
+            raise UsageError(
+                f"{source.name} has one class, {some(source.classes)}; a source needs two or more"
+            )
+        for role in changed.keys() & {"shots", "test"}:
+            changed[role] = changed[role].with_classes(source.classes, source.numbers)
+        return replace(self, **changed)
+
+    def _without_leaks(self) -> Self:
+        """Drop test images that training sees with their labels, as they would flatter it."""
+        test = self.test
+        for role, seen in (("source", self.source), ("labelled target", self.shots)):
+            if test is None or seen is None:
+                continue
+            shared = shared_images(test, seen)
+            if len(shared) == len(test):
+                raise UsageError(f"every test image is also a {role} image; test on other ones")
+            test = test.skip(dict.fromkeys(shared, f"also a {role} image, so not tested on"))
+        return replace(self, test=test)
+
+    def identity(self) -> dict[str, str]:
+        """What a resumed run must find unchanged."""
+        return {f"{role} data": f"{len(d):,} images, hash {d.fingerprint()}" for role, d in self}
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        return {
+            role: {
+                "name": domain.name,
+                "images": len(domain),
+                "counts": None if domain.labels is None else domain.counts(),
+                "skipped": [skipped._asdict() for skipped in domain.skipped],
+            }
+            for role, domain in self
+        }
+
+    def summary(self, most: int | None = _NAMED_IN_A_SUMMARY) -> Iterator[str]:
+        """Counts, absent classes, skipped files and overlaps, a line each."""
+        for role, domain in self:
+            line = f"{role}: {len(domain):,} images in {domain.name}"
+            counts = {} if domain.labels is None else domain.counts()
+            if present := [count for count in counts.values() if count]:
+                line += f"; {len(present):,} classes of {min(present):,} to {max(present):,} images"
+            yield line
+            if absent := [name for name, count in counts.items() if count == 0]:
+                yield f"  no images of {some(absent)}"
+            if domain.skipped:
+                yield f"  skipped {len(domain.skipped):,}:"
+                yield from (f"    {name}: {reason}" for name, reason in domain.skipped[:most])
+                if most is not None and len(domain.skipped) > most:
+                    yield "    ... (metrics.json and `da check` name them all)"
+        if self.test and self.target and (shared := shared_images(self.test, self.target)):
+            yield f"{len(shared):,} test images are also in the target, where they have no labels"
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a sample of the training images shows."""
+
+    side: int
+    """The median shorter side, in the domain where it is least."""
+    channels: int
+
+
+def look_at(inputs: Inputs) -> Look:
+    sides, colour = [], False
+    for role, domain in inputs:
+        if role == "test":
+            continue
+        outcomes = list(read_each(sample(domain, _LOOKED_AT, seed=0), _side_and_colour))
+        seen = [outcome for outcome in outcomes if isinstance(outcome, tuple)]
+        if not seen:
+            raise UsageError(f"{domain.name} has no readable images ({outcomes[0]})")
+        sides.append(statistics.median_low(side for side, _ in seen))
+        colour |= any(coloured for _, coloured in seen)
+    return Look(min(sides), 3 if colour else 1)
+
+
+def _side_and_colour(image: str | bytes) -> tuple[int, bool]:
+    pixels = np.asarray(decode(image, at_least=16).convert("RGB").resize((16, 16)))
+    # JPEG leaves a few levels of tint on a grey picture.
+    return min(verify(image)), bool(np.ptp(pixels, axis=2).max() > 8)

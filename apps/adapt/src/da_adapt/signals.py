@@ -1,0 +1,53 @@
+"""What can be said of an adapted model without any target label."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from da_adapt.evidence import Comparison
+
+
+def label_free_signals(
+    comparisons: dict[str, Comparison], classes: tuple[str, ...]
+) -> dict[str, Any]:
+    source, target = comparisons.get("source"), comparisons.get("target")
+    if not (source and source.baseline and target and target.baseline):
+        return {}
+    signals: dict[str, Any] = {
+        "changed": _share(target.adapted.labels != target.baseline.labels),
+        "images": len(target.domain),
+    }
+    pairs = {"": (source.adapted, target.adapted), "baseline_": (source.baseline, target.baseline)}
+    for prefix, (on_source, on_target) in pairs.items():
+        shares = torch.bincount(on_target.labels, minlength=len(classes)) / len(target.domain)
+        signals |= {
+            f"{prefix}source_accuracy": _share(on_source.labels == source.labels),
+            f"{prefix}confidence": float(on_target.confidence.mean()),
+            f"{prefix}effective_classes": float(torch.special.entr(shares).sum().exp()),
+            f"{prefix}class_shares": dict(zip(classes, shares.tolist(), strict=True)),
+        }
+    return signals
+
+
+def warnings_from(signals: dict[str, Any]) -> dict[str, str]:
+    """Signs that adaptation failed, by name."""
+    if not signals:
+        return {}
+    found = {}
+    used, used_before = signals["effective_classes"], signals["baseline_effective_classes"]
+    if used < 0.6 * used_before:
+        found["collapse"] = (
+            f"its target predictions collapsed onto about {used:.1f} classes, "
+            f"against the baseline's {used_before:.1f}"
+        )
+    known, known_before = signals["source_accuracy"], signals["baseline_source_accuracy"]
+    if known < known_before - 0.1:
+        found["forgetting"] = (
+            f"its source accuracy fell to {known:.0%}, from the baseline's {known_before:.0%}"
+        )
+    return found
+
+
+def _share(flags: Tensor) -> float:
+    return float(flags.float().mean())
