@@ -1,0 +1,31 @@
+"""Minimum Class Confusion (Jin et al., ECCV 2020)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch.nn.functional import cross_entropy
+
+from da_losses import class_confusion_loss
+from da_train.context import Context
+from da_train.method import Batch, Method, Update
+
+
+@dataclass(frozen=True)
+class MCCConfig:
+    weight: float = 1.0
+    temperature: float = 2.5
+
+
+class MCC(Method[MCCConfig]):
+    Config = MCCConfig
+    summary = "lessens the confusion between classes in the target's predictions"
+
+    def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        source, target = ctx.embed(self.encoder, batch.source, batch.target)
+        confusion = class_confusion_loss(self.head(target), self.config.temperature)
+        yield Update(
+            "encoder",
+            "head",
+            source=cross_entropy(self.head(source), batch.source_labels),
+            confusion=self.config.weight * ctx.ramp * confusion,
+        )

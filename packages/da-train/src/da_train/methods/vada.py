@@ -1,0 +1,100 @@
+"""Virtual Adversarial Domain Adaptation (Shu et al., ICLR 2018).
+
+The paper's instance normalisation of the input is an option of the encoder.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from da_backbones import Head
+from da_losses import domain_loss, entropy_loss, kl_loss
+from da_train.context import Context
+from da_train.method import Batch, Method, Pace, TrainingSet, Update
+from da_train.networks import ADVERSARY, Discriminator
+from da_train.teacher import Teacher
+
+
+@dataclass(frozen=True)
+class VADAConfig:
+    domain_weight: float = 0.1
+    source_weight: float = 1.0
+    target_weight: float = 0.1
+    """The paper has 0.01 here and for the domain, over a far longer schedule."""
+    radius: float = 0.1
+    """A perturbation's size relative to its input's spread, to suit pixels and features alike."""
+    decay: float = 0.99
+    """Of the average of the weights, which is what ships."""
+    width: int = 100
+    """Of the discriminator's hidden layers."""
+
+
+ConfigT = TypeVar("ConfigT", bound=VADAConfig)
+
+
+class VADABase(Method[ConfigT]):
+    def build(self) -> None:
+        super().build()
+        self.discriminator = Discriminator(self.task.embedding_size, self.config.width)
+        self.average = Teacher(self.encoder, self.head)
+
+    def paces(self) -> dict[str, Pace]:
+        return {"discriminator": ADVERSARY}
+
+    def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
+        config = self.config
+        source, target = ctx.embed(self.encoder, batch.source, batch.target)
+        both = torch.cat([source, target])
+        yield Update(
+            "discriminator", domain=domain_loss(*self.discriminator(both.detach()).chunk(2))
+        )
+        of_source, of_target = self.discriminator(both).chunk(2)
+        source_logits, target_logits = self.head(source), self.head(target)
+        source_vat, target_vat = self.vat_losses(
+            ctx, [batch.source, batch.target], [source_logits, target_logits]
+        )
+        yield Update(
+            "encoder",
+            "head",
+            source=cross_entropy(source_logits, batch.source_labels),
+            swapped_domains=config.domain_weight * ctx.ramp * domain_loss(of_target, of_source),
+            source_vat=config.source_weight * source_vat,
+            target_vat=config.target_weight * ctx.ramp * target_vat,
+            entropy=config.target_weight * ctx.ramp * entropy_loss(target_logits),
+        )
+        self.average.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
+
+    def vat_losses(self, ctx: Context, views: list[Tensor], logits: list[Tensor]) -> list[Tensor]:
+        """For each view, how far its worst small perturbation moves its predictions `logits`.
+
+        The views share their passes, as they did for `logits`.
+        """
+        inputs = torch.cat(views)
+        pixels = inputs.flatten(1)
+        spread: Tensor = (pixels - pixels.mean(1, keepdim=True)).norm(dim=1, keepdim=True)
+
+        def perturbed(directions: Tensor) -> Tensor:
+            return inputs + (self.config.radius * spread * normalize(directions)).view(inputs.shape)
+
+        # One power iteration. It probes at full length: the paper's 1e-6 vanishes in bfloat16.
+        noise = torch.cat([ctx.share(ctx.noise(pixels.shape[1])) for _ in views])
+        probe = perturbed(noise).requires_grad_()
+        clean = torch.cat([ctx.share(rows) for rows in logits])
+        change = kl_loss(self.head(self.encoder(probe)), clean) * len(inputs)
+        (worst,) = torch.autograd.grad(change, probe)
+        moved = ctx.embed(self.encoder, *perturbed(worst.flatten(1)).chunk(len(views)))
+        return [
+            kl_loss(self.head(rows), before) for rows, before in zip(moved, logits, strict=True)
+        ]
+
+    def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
+        return self.average.encoder, cast(Head, self.average.head)
+
+
+class VADA(VADABase[VADAConfig]):
+    Config = VADAConfig
+    summary = "a domain discriminator, target entropy, and smoothness under adversarial noise"

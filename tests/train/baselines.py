@@ -1,0 +1,67 @@
+"""A tiny task for the compared methods. As a script, it trains them all and saves their weights."""
+
+import sys
+from dataclasses import fields
+
+import torch
+from torch import nn
+
+from da_train import METHODS, Optimization, Runtime, Task, Trainer
+
+GENERATIVE = ["g2a", "sbada-gan"]
+BASELINES = [
+    *["dann", "dc", "dan", "rtn", "jan", "adda", "mcd", "self-ensembling", "fada", "vada"],
+    *["dirt-t", "coral", "cdan", "mcc", *GENERATIVE],
+]
+# Odd sizes, which neither two processes nor a strided convolution divide evenly.
+BATCH, IMAGE = 7, (1, 7, 9)
+CLASSES, EMBEDDING = 3, 5
+STEPS, RATE = 6, 0.05
+SGD = Optimization("sgd", lr=RATE, weight_decay=0, schedule="constant")
+
+
+def build(name, shape=IMAGE, **options):
+    """The method on a small encoder, narrow, and with every target counted as confident."""
+    torch.manual_seed(0)
+    inputs = torch.Size(shape).numel()
+    encoder = nn.Sequential(nn.Flatten(), nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, EMBEDDING))
+    known = {field.name for field in fields(METHODS[name].Config)}
+    small = {key: value for key, value in {"width": 4, "threshold": 0.0}.items() if key in known}
+    task = Task(CLASSES, EMBEDDING, shape, BATCH, has_shots=True)
+    return METHODS[name](encoder, task, METHODS[name].Config(**small | options))
+
+
+def batch_at(step, shape=IMAGE):
+    random = torch.Generator().manual_seed(step)
+    source, target, target_strong, shots = torch.rand(4, BATCH, *shape, generator=random)
+    return {
+        "source": source,
+        "source_labels": torch.randperm(BATCH, generator=random) % CLASSES,
+        "target": target.square(),
+        "target_strong": target_strong.square(),
+        "shots": shots.square(),
+        "shot_labels": torch.randperm(BATCH, generator=random) % CLASSES,
+    }
+
+
+def train(method, precision="fp32", optimization=SGD, steps=STEPS, **options):
+    runtime = Runtime(precision)
+    labels_of = {"source": "source_labels", "shots": "shot_labels"}
+
+    def batches(steps, views):
+        for step in steps:
+            batch = batch_at(step, method.task.input_shape)
+            labels = {labels_of[v]: batch[labels_of[v]] for v in views if v in labels_of}
+            yield labels | {view: batch[view][runtime.share(BATCH)] for view in views}
+
+    Trainer(steps, optimization, runtime=runtime, **options).fit(method, batches)
+    return method
+
+
+def all_weights():
+    return {name: train(build(name)).state_dict() for name in BASELINES}
+
+
+if __name__ == "__main__":
+    weights = all_weights()
+    torch.save(weights, f"{sys.argv[1]}/{Runtime().rank}.pt")

@@ -1,0 +1,166 @@
+"""What every compared method promises."""
+
+import copy
+import os
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+
+import pytest
+import torch
+from torch.nn.functional import kl_div
+from torch.testing import assert_close
+
+from da_train import Batch, Context, Interrupted, Optimization, Runtime, TrainingError
+from da_train.method import Pace
+from da_train.networks import Conditioning
+from da_train.optimizers import Optimizers
+from train import baselines
+from train.baselines import BASELINES, BATCH, GENERATIVE, batch_at, build, train
+
+every_baseline = pytest.mark.parametrize("name", BASELINES)
+
+
+@every_baseline
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_every_term_reaches_the_gradient_and_only_named_networks_move(name, precision, monkeypatch):
+    method, apply = build(name), Optimizers.apply
+    reached = defaultdict(set)
+
+    def watched(optimizers, update):
+        named = {
+            f"{network}.{key}": parameter
+            for network in update.networks
+            for key, parameter in method.get_submodule(network).named_parameters()
+        }
+        for term, loss in update.losses.items():
+            found = torch.autograd.grad(
+                loss, [*named.values()], retain_graph=True, materialize_grads=True
+            )
+            reached[term] |= {key for key, g in zip(named, found, strict=True) if g.any()}
+        before = {key: parameter.clone() for key, parameter in method.named_parameters()}
+        apply(optimizers, update)
+        moved = {key for key, p in method.named_parameters() if not torch.equal(p, before[key])}
+        assert moved <= named.keys()
+
+    monkeypatch.setattr(Optimizers, "apply", watched)
+    train(method, precision)
+    assert [term for term, parameters in reached.items() if not parameters] == []
+    trainable = {key for key, p in method.named_parameters() if p.requires_grad}
+    assert set().union(*reached.values()) == trainable
+
+
+@every_baseline
+def test_the_target_changes_the_shipped_model(name, monkeypatch):
+    def shipped():
+        encoder, head = train(build(name)).result(None)
+        return head(encoder(batch_at(0)["target"]))
+
+    def other_targets(step, shape):
+        batch = batch_at(step, shape)
+        return batch | {view: 1 - batch[view] for view in ("target", "target_strong", "shots")}
+
+    first = shipped()
+    monkeypatch.setattr(baselines, "batch_at", other_targets)
+    assert not torch.equal(shipped(), first)
+
+
+@every_baseline
+def test_resume_is_exact(name, tmp_path):
+    def stop_late(row, step):
+        if step == 4:
+            signal.raise_signal(signal.SIGINT)
+
+    options = {"optimization": Optimization(), "checkpoint": tmp_path / "state"}
+    with pytest.raises(Interrupted):
+        train(build(name), track=stop_late, **options)
+    resumed, whole = train(build(name), **options), train(build(name), "fp32", Optimization())
+    assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_two_processes_give_the_weights_of_one(tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    command = [*launcher, *options, baselines.__file__, tmp_path]
+    subprocess.run(command, env=environment, check=True, timeout=300)
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
+    assert_close(first, second, rtol=0, atol=0)
+    assert_close(first, baselines.all_weights(), check_device=False)
+
+
+@pytest.mark.parametrize("name", [name for name in BASELINES if name not in GENERATIVE])
+def test_trains_on_features(name):
+    method = build(name, shape=(12,))
+    before = copy.deepcopy(method.encoder)
+    assert not torch.equal(train(method).encoder[1].weight, before[1].weight)
+
+
+@pytest.mark.parametrize("name", GENERATIVE)
+@pytest.mark.parametrize(("shape", "cause"), [((12,), "features"), ((3, 65, 65), "65×65 images")])
+def test_generative_methods_say_that_they_need_small_images(name, shape, cause):
+    with pytest.raises(TrainingError, match=f"{name} generates small images.*{cause}"):
+        build(name, shape)
+
+
+@pytest.mark.parametrize("name", ["dann", "cdan"])
+def test_the_encoder_climbs_the_loss_that_the_discriminator_descends(name):
+    method = build(name)
+
+    def domain_loss():
+        ctx = Context(Runtime("fp32"), BATCH, step=1, steps=2)
+        return next(method.step(Batch(batch_at(0)), ctx)).losses["domain"]
+
+    def change_after_descent(network):
+        before = domain_loss()
+        method.zero_grad()
+        before.backward()
+        torch.optim.SGD(network.parameters(), lr=0.1).step()
+        return domain_loss() - before
+
+    assert change_after_descent(method.discriminator) < 0
+    assert change_after_descent(method.encoder[3]) > 0
+
+
+def test_the_sketch_of_a_wide_product_keeps_its_inner_products():
+    torch.manual_seed(0)
+    conditioning = Conditioning(200, 30)
+    embeddings, classes = torch.randn(4, 200) + 1, torch.rand(4, 30).softmax(1)
+    sketch = conditioning(embeddings, classes)
+    assert sketch.shape == (4, conditioning.size) == (4, 1024)
+    exact = (embeddings @ embeddings.T) * (classes @ classes.T)
+    assert_close(sketch @ sketch.T, exact, rtol=0.3, atol=0)
+
+
+def test_virtual_adversarial_noise_is_far_worse_than_random_noise_of_its_length():
+    method, images = build("vada"), batch_at(0)["target"]
+    logits = method.head(method.encoder(images))
+    (adversarial,) = method.vat_losses(Context(Runtime("fp32"), BATCH), [images], [logits])
+    noise = 0.1 * images.std((1, 2, 3), keepdim=True) * torch.randn_like(images)
+    noisy = method.head(method.encoder(images + noise)).log_softmax(1)
+    assert adversarial > 5 * kl_div(noisy, logits.softmax(1), reduction="batchmean") > 0
+
+
+def test_dirt_t_refreshes_its_teacher_from_the_average():
+    once, always = (train(build("dirt-t", refine=0.5, refreshes=n)) for n in (1, 3))
+    vada = train(build("vada"), steps=3)
+    assert_close(once.teacher.state_dict(), vada.average.state_dict())
+    assert not torch.equal(always.teacher.head.weight, once.teacher.head.weight)
+
+
+def test_mcd_ships_the_mean_of_its_heads():
+    method, embeddings = build("mcd"), torch.randn(4, baselines.EMBEDDING)
+    _, head = method.result(None)
+    assert_close(head(embeddings), sum(own(embeddings) for own in method.heads) / 2)
+
+
+@every_baseline
+def test_paces_name_networks_and_reach_adam(name):
+    method = build(name)
+    optimizers = Optimizers(method, Optimization(lr=1.0), Runtime("fp32"))
+    optimizers.set_rate(1.0)
+    for network, pace in [("encoder", Pace()), *method.paces().items()]:
+        (group,) = optimizers.optimizers[network].param_groups
+        assert (group["lr"], group["betas"][0]) == (pace.rate, pace.momentum)
