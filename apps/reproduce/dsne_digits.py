@@ -1,0 +1,87 @@
+"""The digit results of the d-SNE slides, with the baselines on the same draws and budget."""
+
+from functools import partial
+from typing import Any
+
+from study import Row, Study
+from tables import Results, markdown
+from tasks import DIGIT_TASKS, digits
+
+SETTINGS = {"backbone": "conv6"}
+SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
+SWEEP_SHOTS = (1, 3, 5, 7)
+SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
+RIVAL_TASKS = ("M→MM", "M→S")
+SLIDES = {
+    "ccsa": (78.3, 97.2, 95.7, 37.6, 94.6),
+    "dsne, 7 shots": (84.6, 97.5, 97.5, 53.2, 95.7),
+    "dsne": (87.8, 99.0, 98.5, 61.7, 96.5),
+    "dsne-teacher": (94.1, None, None, 77.6, 97.6),
+}
+SLIDES_RIVALS = {
+    "fada, 7 shots": (None, 47.0),
+    "dirt-t": (98.9, 54.5),
+    "sbada-gan": (99.4, 61.1),
+    "self-ensembling": (None, 71.4),
+}
+# Label, method, shots, seeds.
+MAIN = (
+    ("source-only", "source-only", 0, 1),
+    ("fine-tune", "fine-tune", 10, 3),
+    ("ccsa", "ccsa", 10, 1),
+    ("dsne, 7 shots", "dsne", 7, 1),
+    ("dsne", "dsne", 10, 3),
+    ("dsne-teacher", "dsne-teacher", 10, 3),
+)
+
+
+def rows() -> list[Row]:
+    found = [
+        Row(label, task, method, partial(digits, task=task, shots=shots), seeds, SETTINGS)
+        for task in DIGIT_TASKS
+        for label, method, shots, seeds in MAIN
+    ]
+    for column, shots in zip(SWEEP_TASKS, SWEEP_SHOTS, strict=True):
+        data = partial(digits, task="M→U", shots=shots, sizes={"M": 2000})
+        methods = ("source-only", "fine-tune", "ccsa", "dsne")
+        found += [Row(method, column, method, data, 1, SWEEP_SETTINGS) for method in methods]
+    for task in RIVAL_TASKS:
+        for label in SLIDES_RIVALS:
+            data = partial(digits, task=task, shots=7 if "shots" in label else 0)
+            found.append(Row(label, task, label.partition(",")[0], data, 1, SETTINGS))
+    return found
+
+
+def paper_schedule(row: Row) -> dict[str, Any]:
+    settings = {
+        "backbone": "lenet" if row.task in SWEEP_TASKS else "lenet++",
+        "steps": 47_000,  # Of two updates each.
+        "batch_size": 256,
+        "optimizer": "sgd",
+        "lr": 0.01,
+        "schedule": "constant",
+        "augment": "light" if row.method == "dsne-teacher" else "none",
+        "instance_norm": row.task == "M→S",
+    }
+    if row.method.startswith("dsne"):
+        settings |= {"updates": "alternating", "normalize": False}
+    if row.method == "dsne-teacher":
+        settings |= {"consistency": "squared", "consistency_weight": 50, "decay": 0.999}
+    return settings
+
+
+def tables(results: Results) -> dict[str, str]:
+    gains = ["dsne − fine-tune", *(results.gain("dsne", "fine-tune", t) for t in DIGIT_TASKS)]
+    sweep = {"dsne": (92.9, 93.6, 95.1, 96.1)}
+    return {
+        "slides": results.grid([label for label, *_ in MAIN], DIGIT_TASKS, SLIDES),
+        "gain": markdown(["", *DIGIT_TASKS], [gains]),
+        "shots": results.grid(("source-only", "fine-tune", "ccsa", "dsne"), SWEEP_TASKS, sweep),
+        "rivals": results.grid(("source-only", *SLIDES_RIVALS), RIVAL_TASKS, SLIDES_RIVALS),
+    }
+
+
+STUDY = Study("dsne_digits", __doc__, rows(), tables, paper_schedule)
+
+if __name__ == "__main__":
+    raise SystemExit(STUDY.main())

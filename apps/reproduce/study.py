@@ -1,0 +1,190 @@
+"""What the reproduction scripts share: rows to run, their record, and the command line."""
+
+import argparse
+import hashlib
+import json
+import platform
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from da_adapt import Run, adapt
+from da_adapt.cli import positive, setting, with_short_errors
+from da_adapt.errors import UsageError
+from da_adapt.feed import PixelMemo
+from da_train import METHODS, Runtime
+from tables import Record, Results, update_docs
+from tasks import Catalogue, Split
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parents[1]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One cell of a table: a method on a task, over seeds."""
+
+    label: str
+    task: str
+    method: str
+    data: Callable[[Catalogue, int], Split]
+    seeds: int = 1
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    headline: bool = False
+    """Whether its first seed's model is worth publishing."""
+    extras: Callable[[Run, Split], dict[str, Any]] | None = None
+    """More to record about a finished run."""
+
+    def key(self, seed: int, full: bool) -> str:
+        """Names the run: a row whose settings change is a new one."""
+        what = json.dumps([self.method, self.settings, full], sort_keys=True)
+        words = re.sub(r"\W+", "-", f"{self.task.replace('→', '-to-')} {self.label}").strip("-")
+        return f"{words.lower()}-{seed}-{hashlib.sha256(what.encode()).hexdigest()[:6]}"
+
+
+def per_class(run: Run, split: Split) -> dict[str, Any]:
+    return {"per_class": run.metrics["per_class"]}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    summary: str
+    rows: Sequence[Row]
+    tables: Callable[[Results], dict[str, str]]
+    """Markdown tables by name, from the recorded runs."""
+    paper_schedule: Callable[[Row], Mapping[str, Any]] | None = None
+    """The settings that replace a row's short schedule under `--schedule paper`."""
+
+    def run(
+        self,
+        row: Row,
+        seed: int,
+        out: Path,
+        find: Catalogue,
+        memo: PixelMemo | None = None,
+        quiet: bool = False,
+    ) -> tuple[Run, Split]:
+        """Train one row under `out`, or continue it, or return it if it is finished."""
+        split = row.data(find, seed)
+        kind = METHODS[row.method]
+        views = {*kind.views, *kind.optional_views}
+        run = adapt(
+            split.source,
+            split.target if "target" in views else None,
+            out / row.key(seed, find.full),
+            labeled_target=split.shots if "shots" in views else None,
+            test=split.test_without_shots(),
+            method=row.method,
+            seed=seed,
+            settings={"baseline": False, "report": False, **row.settings},
+            resume=True,
+            quiet=quiet,
+            memo=memo,
+        )
+        return run, split
+
+    def main(self, arguments: Sequence[str] | None = None) -> int:
+        options = self._parser().parse_args(arguments)
+        return with_short_errors(lambda: self._reproduce(options))
+
+    def _reproduce(self, options: argparse.Namespace) -> None:
+        changes = dict(options.set)
+        for key in ("steps", "backbone", "batch_size"):
+            if getattr(options, key):
+                changes[key] = getattr(options, key)
+        paper = self.paper_schedule if options.schedule == "paper" else None
+        rows = [
+            replace(
+                row,
+                settings={**row.settings, **(paper(row) if paper else {}), **changes},
+                seeds=options.seeds or row.seeds,
+            )
+            for row in self.rows
+        ]
+        chosen = [row for row in rows if re.search(options.only, f"{row.task} {row.label}")]
+        if not chosen:
+            raise UsageError(f"no row matches {options.only!r}; --only is tried on `TASK LABEL`")
+
+        # Only the documented protocol goes into the project's record and docs.
+        official = not (options.out or changes or paper or options.full or options.seeds)
+        out = options.out or REPOSITORY / "runs" / self.name
+        record = Record(
+            HERE / "results" / f"{self.name}.jsonl" if official else out / "results.jsonl"
+        )
+        find = Catalogue(options.data, options.full)
+        runtime, memo = Runtime(), PixelMemo()
+        for row in chosen:
+            for seed in range(row.seeds):
+                if row.key(seed, find.full) not in runtime.on_main(record.read):
+                    self._run_and_record(row, seed, out, find, memo, record, options.quiet)
+        if not runtime.is_main:
+            return
+        lines = record.read()
+        keys = (row.key(seed, find.full) for row in rows for seed in range(row.seeds))
+        tables = self.tables(Results([lines[key] for key in keys if key in lines]))
+        text = "\n\n".join(tables.values())
+        print(text)
+        if official:
+            update_docs(REPOSITORY / "docs", self.name, tables)
+        else:
+            (out / "tables.md").write_text(text + "\n", encoding="utf-8")
+
+    def _run_and_record(
+        self,
+        row: Row,
+        seed: int,
+        out: Path,
+        find: Catalogue,
+        memo: PixelMemo,
+        record: Record,
+        quiet: bool,
+    ) -> None:
+        row.data(find, seed)  # Reading a benchmark for the first time is not part of the run.
+        started = time.process_time()
+        run, split = self.run(row, seed, out, find, memo, quiet)
+        seconds, metrics, runtime = time.process_time() - started, run.metrics, Runtime()
+        if not runtime.is_main:
+            return
+        kept = ("accuracy", "mean_class_accuracy", "n", "baseline_accuracy", "adapted_accuracy")
+        line = {"key": row.key(seed, find.full), "task": row.task, "label": row.label, "seed": seed}
+        line |= {key: metrics[key] for key in kept if key in metrics}
+        line |= row.extras(run, split) if row.extras else {}
+        line |= {
+            "cpu_seconds": round(seconds, 1),
+            "hardware": f"{runtime.processes} × {_device_name(runtime)}",
+            "torch": torch.__version__,
+            "settings": metrics["settings"],
+        }
+        record.append(line)
+        print(f"{row.task} {row.label}, seed {seed}: {metrics['accuracy']:.2%}", file=sys.stderr)
+
+    def _parser(self) -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(description=self.summary)
+        add = parser.add_argument
+        add("--data", type=Path, help="the benchmark's folder, or one like DA_DATA that holds it")
+        add("--out", type=Path, help="a folder for the models and a fresh record")
+        add("--only", default="", metavar="REGEX", help="the rows whose `TASK LABEL` matches")
+        add("--seeds", type=positive, help="this many seeds for every row")
+        add("--steps", type=positive)
+        add("--batch-size", type=positive)
+        add("--backbone")
+        add("--set", metavar="KEY=VALUE", type=setting, action="append", default=[])
+        add("--full", action="store_true", help="whole data sets in place of the subsets")
+        add("--quiet", action="store_true", help="one line a run")
+        schedules = ("default", "paper") if self.paper_schedule else ("default",)
+        add("--schedule", choices=schedules, default="default")
+        return parser
+
+
+def _device_name(runtime: Runtime) -> str:
+    if runtime.device.type == "cuda":
+        return torch.cuda.get_device_name(runtime.device)
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return f"{name}, {torch.get_num_threads()} thread(s)"

@@ -1,0 +1,130 @@
+"""Table 1(a) of the TPN paper, and every unsupervised method on the same footing."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+from da_adapt import Run
+from da_adapt.predictions import evaluate
+from da_backbones import PrototypeHead, PrototypeSet
+from study import Row, Study
+from tables import Results, markdown
+from tasks import Catalogue, Split, digits
+
+TASKS = ("M→U", "U→M", "S→M")
+SETTINGS = {"backbone": "lenet"}
+PAPER = {
+    "source-only": (75.2, 57.1, 60.1),
+    "dann": (77.1, 73.0, 73.9),
+    "dc": (79.1, 66.5, 68.1),
+    "dan": (80.3, 77.8, 73.5),
+    "rtn": (82.0, 81.2, 75.3),
+    "adda": (89.4, 90.1, 76.0),
+    "jan": (84.4, 83.4, 78.4),
+    "mcd": (90.0, 88.5, 83.3),
+    "tpn-gen": (91.3, 93.5, 90.2),
+    "tpn-task": (88.1, 88.0, 88.8),
+    "tpn": (92.1, 94.1, 93.0),
+    "train on target": (92.3, 96.8, 96.8),
+    "tpn, no augmentation": (92.1, 94.1, 93.0),
+    "source-only, no augmentation": (75.2, 57.1, 60.1),
+    "tpn, 9 convolutions": (98.6, None, None),
+}
+# Those that TPN's table lacks, as the d-SNE slides quote them.
+SLIDES = {
+    "self-ensembling": (98.2, 99.5, 92.0),
+    "dirt-t": (None, None, 99.4),
+    "g2a": (95.3, 90.8, 92.4),
+    "sbada-gan": (95.0, 97.6, 76.1),
+}
+RIVALS = ("dann", "dc", "dan", "rtn", "jan", "adda", "mcd", "self-ensembling", "vada", "dirt-t")
+RIVALS_SINCE = ("coral", "cdan", "mcc")
+GENERATIVE = ("g2a", "sbada-gan")
+TABLE_1A = (
+    "source-only",
+    "tpn-gen",
+    "tpn-task",
+    "tpn",
+    "train on target",
+    "source-only, no augmentation",
+    "tpn, no augmentation",
+    "tpn, 9 convolutions",
+)
+
+
+def paper_split(find: Catalogue, seed: int, task: str) -> Split:
+    return digits(find, seed, task, sizes=None if task == "S→M" else {"M": 2000, "U": 1800})
+
+
+def target_as_source(find: Catalogue, seed: int, task: str) -> Split:
+    split = paper_split(find, seed, task)
+    assert split.target is not None
+    return replace(split, source=split.target)
+
+
+def each_prototype_set(run: Run, split: Split) -> dict[str, Any]:
+    head = run.model.head
+    assert isinstance(head, PrototypeHead)
+    found = {}
+    for head.use in get_args(PrototypeSet):
+        found[f"{head.use}_prototypes"] = evaluate(run.model, split.test)["accuracy"]
+    return found
+
+
+def rows_of(task: str) -> list[Row]:
+    data, seeds = partial(paper_split, task=task), 1 if task == "S→M" else 3
+    plain = SETTINGS | {"augment": "none"}
+    rows = [
+        Row("tpn", task, "tpn", data, 3, SETTINGS, task != "S→M", each_prototype_set),
+        Row("source-only", task, "source-only", data, 3, SETTINGS),
+        Row("tpn, no augmentation", task, "tpn", data, seeds, plain),
+        Row("source-only, no augmentation", task, "source-only", data, seeds, plain),
+        Row(
+            "train on target",
+            task,
+            "source-only",
+            partial(target_as_source, task=task),
+            1,
+            SETTINGS,
+        ),
+    ]
+    rows += [Row(name, task, name, data, 1, SETTINGS) for name in ("tpn-gen", "tpn-task")]
+    rows += [Row(name, task, name, data, seeds, SETTINGS) for name in (*RIVALS, *RIVALS_SINCE)]
+    rows += [Row(name, task, name, data, 1, SETTINGS) for name in GENERATIVE]
+    if task == "M→U":
+        short = {"backbone": "conv9", "steps": 400, "batch_size": 40}
+        rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
+    return rows
+
+
+def paper_schedule(row: Row) -> dict[str, Any]:
+    return {
+        "steps": 70_000,
+        "batch_size": 128,
+        "optimizer": "adam",
+        "lr": 2e-4,
+        "weight_decay": 5e-4,
+        "schedule": "constant",
+        "augment": "none",
+        "channels": 1,
+        "instance_norm": False,
+    }
+
+
+def tables(results: Results) -> dict[str, str]:
+    sets = [
+        [name, *(results.cell("tpn", task, metric=f"{name}_prototypes") for task in TASKS)]
+        for name in get_args(PrototypeSet)
+    ]
+    compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, "tpn")
+    return {
+        "paper": results.grid(TABLE_1A, TASKS, PAPER),
+        "prototypes": markdown(["Prototypes", *TASKS], sets),
+        "compared": results.grid(compared, TASKS, {**PAPER, **SLIDES}),
+    }
+
+
+STUDY = Study("tpn_digits", __doc__, [r for t in TASKS for r in rows_of(t)], tables, paper_schedule)
+
+if __name__ == "__main__":
+    raise SystemExit(STUDY.main())
