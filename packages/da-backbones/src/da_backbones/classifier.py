@@ -53,6 +53,11 @@ class Classifier(nn.Module):
     def preprocessing(self) -> Preprocessing:
         return self.encoder.preprocessing
 
+    @property
+    def config(self) -> storage.Config:
+        architecture, head = self.encoder.architecture, self.head.describe()
+        return storage.Config(self.classes, self.preprocessing, architecture, head, self.info)
+
     @classmethod
     def from_pretrained(
         cls,
@@ -65,14 +70,12 @@ class Classifier(nn.Module):
 
         `encoder` is the user's own backbone, for a model that was trained on one.
         """
-        config, weights = storage.locate(name, revision)
-        model = cls(*storage.build(config, encoder))
-        storage.load_weights(model, weights)
-        return model
+        config, loaded, head = storage.load(storage.locate(name, revision), encoder)
+        return cls(loaded, head, config.classes, config.info)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write `model.safetensors` and `config.json`."""
-        storage.save(self, Path(folder))
+        storage.save(self.config, self.state_dict(), Path(folder).expanduser())
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for float images in [0, 1], of shape [n, channels, size, size]."""

@@ -1,14 +1,19 @@
 """A model's files: `config.json` and `model.safetensors`. Nothing here unpickles."""
 
 import json
+import math
 import os
-from dataclasses import asdict
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ModelError
@@ -16,33 +21,44 @@ from da_backbones.files import tensor_bytes, write_atomically
 from da_backbones.heads import Head, empty_head
 from da_backbones.preprocessing import Preprocessing
 
-if TYPE_CHECKING:
-    from da_backbones.classifier import Classifier
-
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
-
-def save(model: "Classifier", folder: Path) -> None:
-    config = {
-        "format_version": FORMAT_VERSION,
-        "classes": model.classes,
-        "preprocessing": asdict(model.preprocessing),
-        "architecture": asdict(model.encoder.architecture),
-        "head": model.head.describe(),
-        "info": model.info,
-    }
-    write_atomically(folder / WEIGHTS, tensor_bytes(model.state_dict(), {"format": "pt"}))
-    write_atomically(folder / CONFIG, json.dumps(config, indent=2).encode() + b"\n")
+# Some networks build layers that they then drop, and a small mismatch is better named exactly.
+_SPARE_VALUES = 2**24
 
 
-def locate(name: str | os.PathLike[str], revision: str | None) -> tuple[Path, Path]:
-    """The config and the weights of a model folder or a Hub model id."""
+@dataclass(frozen=True)
+class Config:
+    """The content of `config.json`: all of a model but its weights."""
+
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    architecture: Architecture
+    head: dict[str, Any]
+    info: dict[str, Any]
+
+
+def save(config: Config, weights: dict[str, Tensor], folder: Path) -> None:
+    # Serialised first, so that `info` that is not JSON cannot leave new weights by an old config.
+    text = json.dumps({"format_version": FORMAT_VERSION} | asdict(config), indent=2)
+    write_atomically(folder / WEIGHTS, tensor_bytes(weights, {"format": "pt"}))
+    write_atomically(folder / CONFIG, text.encode() + b"\n")
+
+
+def locate(name: str | os.PathLike[str], revision: str | None = None) -> Path:
+    """The folder with the files of a model, of a run's model, or of a Hub model."""
     folder = Path(name).expanduser()
     if not folder.exists():
-        from da_backbones.hub import download
+        from da_backbones import hub
 
-        folder = download(os.fspath(name), revision, (CONFIG, WEIGHTS))
+        # `runs/typo` has the form of a Hub id, but must not fetch a stranger's model.
+        beside_local_files = folder.parent.is_dir() and revision is None
+        if not isinstance(name, str) or beside_local_files or not hub.is_repo_id(name):
+            raise ModelError(f"no such model folder: {name}")
+        folder = hub.download(name, revision, (CONFIG, WEIGHTS))
+    elif not folder.is_dir():
+        raise ModelError(f"{name} is a file; a model is a folder with {CONFIG} and {WEIGHTS}")
     elif revision is not None:
         raise ModelError(f"{name} is a local folder, which has no revisions")
     elif not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
@@ -50,39 +66,112 @@ def locate(name: str | os.PathLike[str], revision: str | None) -> tuple[Path, Pa
     for file in (CONFIG, WEIGHTS):
         if not (folder / file).is_file():
             raise ModelError(f"{name} is not a model: it has no {file}")
-    return folder / CONFIG, folder / WEIGHTS
+    return folder
 
 
-def build(path: Path, module: nn.Module | None) -> tuple[Encoder, Head, list[str], dict[str, Any]]:
-    """The parts that a config describes, without their weights."""
-    try:
-        config = json.loads(path.read_bytes())
-        version = config["format_version"]
-        if version > FORMAT_VERSION:
+def read_config(folder: Path) -> Config:
+    with _blaming(folder / CONFIG):
+        stored = json.loads((folder / CONFIG).read_bytes())
+        if (version := stored["format_version"]) > FORMAT_VERSION:
             raise ModelError(
-                f"{path} has format version {version}, newer than this da-backbones reads "
-                f"({FORMAT_VERSION}); upgrade it"
+                f"{folder / CONFIG} has format version {version}, newer than this da-backbones "
+                f"reads ({FORMAT_VERSION}); upgrade it"
             )
-        pixels = config["preprocessing"]
-        preprocessing = Preprocessing(**pixels | {k: tuple(pixels[k]) for k in ("mean", "std")})
-        # Throw-away initial weights should not move the caller's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            encoder = Encoder(Architecture(**config["architecture"]), preprocessing, module)
-            head = empty_head(config["head"], encoder.embedding.size, len(config["classes"]))
-        return encoder, head, config["classes"], config["info"]
+        classes, pixels = stored["classes"], stored["preprocessing"]
+        if not (classes and type(classes) is list and all(type(c) is str for c in classes)):
+            raise ValueError("`classes` must be a list of names")
+        config = Config(
+            tuple(classes),
+            Preprocessing(**pixels | {key: tuple(pixels[key]) for key in ("mean", "std")}),
+            Architecture(**stored["architecture"]),
+            dict(stored["head"]),
+            dict(stored["info"]),
+        )
+        _check_numbers(config)
+        return config
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(folder / WEIGHTS)
+    except safetensors.SafetensorError as error:
+        raise ModelError(f"{folder / WEIGHTS} is truncated or damaged: {error}") from error
+
+
+def load(folder: Path, module: nn.Module | None) -> tuple[Config, Encoder, Head]:
+    """A model's parts, with exactly the tensors that its config calls for."""
+    config, weights = read_config(folder), read_weights(folder)
+    most = 2 * sum(tensor.numel() for tensor in weights.values()) + _SPARE_VALUES
+    too_large = ModelError(f"{folder / CONFIG} describes a far larger model than {WEIGHTS} holds")
+    # Throw-away initial weights should not move the caller's random numbers.
+    with _blaming(folder / CONFIG), torch.random.fork_rng(devices=[]):
+        with _parameter_limit(most, too_large):
+            encoder = Encoder(config.architecture, config.preprocessing, module)
+        if encoder.embedding.size * len(config.classes) > most:
+            raise too_large
+        head = empty_head(config.head, encoder.embedding.size, len(config.classes))
+    parts = nn.ModuleDict({"encoder": encoder, "head": head})
+    if mismatch := _mismatch(weights, parts.state_dict()):
+        raise ModelError(f"{folder / WEIGHTS} does not match its config: {mismatch}")
+    parts.load_state_dict(weights)
+    return config, encoder, head
+
+
+def _check_numbers(config: Config) -> None:
+    """Refuse values that would build a model, which then fails or answers NaN."""
+    pixels = config.preprocessing
+    if not {len(pixels.mean), len(pixels.std)} <= {1, pixels.channels}:
+        raise ValueError("`mean` and `std` must have one value, or one a channel")
+    if not all(map(math.isfinite, pixels.mean)):
+        raise ValueError("`mean` must be finite")
+    positive: dict[str, Sequence[Any]] = {
+        "std": pixels.std,
+        "crop": [1 if pixels.crop is None else pixels.crop],
+        "embedding_size": [config.architecture.embedding_size],
+        "radius": [config.architecture.radius or 1],
+        "temperature": [config.head.get("temperature", 1)],
+    }
+    for key, values in positive.items():
+        if not all(isinstance(value, int | float) and 0 < value < math.inf for value in values):
+            raise ValueError(f"`{key}` must be a number above zero")
+
+
+def _mismatch(found: dict[str, Tensor], wanted: dict[str, Tensor]) -> str | None:
+    faults = [f"{name} is missing" for name in wanted if name not in found]
+    faults += [f"{name} is not expected" for name in found if name not in wanted]
+    faults += [
+        f"{name} has shape {list(found[name].shape)}, not {list(tensor.shape)}"
+        for name, tensor in wanted.items()
+        if name in found and found[name].shape != tensor.shape
+    ]
+    more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
+    return "; ".join(faults[:3]) + more if faults else None
+
+
+@contextmanager
+def _parameter_limit(most: int, error: ModelError) -> Iterator[None]:
+    """Stop building past `most` values. Layers register a weight before they touch its memory."""
+    thread = threading.get_ident()
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal most
+        if threading.get_ident() == thread:  # The hook is process-wide.
+            most -= parameter.numel()
+            if most < 0:
+                raise error
+
+    with register_module_parameter_registration_hook(count):
+        yield
+
+
+@contextmanager
+def _blaming(config: Path) -> Iterator[None]:
+    try:
+        yield
     except ModelError:
         raise
     except KeyError as error:
-        raise ModelError(f"{path} is not a da-backbones config: it lacks {error}") from error
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ModelError(f"{path} is damaged: {error}") from error
-
-
-def load_weights(model: nn.Module, path: Path) -> None:
-    try:
-        model.load_state_dict(safetensors.torch.load_file(path), strict=True)
-    except safetensors.SafetensorError as error:
-        raise ModelError(f"{path} is truncated or damaged: {error}") from error
-    except RuntimeError as error:
-        details = " ".join(str(error).split()[5:])[:400]
-        raise ModelError(f"{path} does not match its config: {details}") from error
+        raise ModelError(f"{config} is not a da-backbones config: it lacks {error}") from error
+    except (ValueError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise ModelError(f"{config} is damaged: {reason}") from error

@@ -1,0 +1,69 @@
+"""Uploading a model to the Hugging Face Hub."""
+
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
+
+from da_adapt.card import CARD, card_text, loading_from_hub
+from da_adapt.errors import UsageError
+from da_backbones import CUSTOM, hub, storage
+
+
+class PublishError(OSError):
+    """The Hub did not take the model."""
+
+
+def publish(model: str, repo_id: str, public: bool) -> str:
+    """Upload a model's three files in one commit, and return the repository's URL."""
+    if not hub.is_repo_id(repo_id):
+        raise UsageError(f"{repo_id!r} is not a repository id; give one like OWNER/NAME")
+    require_token()
+    files = _files(storage.locate(model), repo_id)
+    try:
+        return _upload(files, repo_id, public)
+    except UsageError:
+        raise
+    except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
+        raise PublishError(f"cannot publish {repo_id}: {hub.explain(error)}") from error
+
+
+def require_token() -> None:
+    if get_token() is None:
+        raise UsageError("publishing needs a Hub token: run `hf auth login`, or set HF_TOKEN")
+
+
+def _files(folder: Path, repo_id: str) -> dict[str, Path | bytes]:
+    """What to upload, once the model is known to load."""
+    config = storage.read_config(folder)
+    if config.architecture.backbone == CUSTOM:
+        storage.read_weights(folder)  # Only its owner's code can build the rest.
+    else:
+        storage.load(folder, None)
+    # The folder's own card may have gained a licence or a description.
+    card = (folder / CARD).read_text("utf-8") if (folder / CARD).exists() else card_text(config)
+    return {
+        storage.WEIGHTS: folder / storage.WEIGHTS,
+        storage.CONFIG: folder / storage.CONFIG,
+        CARD: loading_from_hub(card, repo_id).encode(),
+    }
+
+
+def _upload(files: dict[str, Path | bytes], repo_id: str, public: bool) -> str:
+    api = HfApi()
+    url = api.create_repo(repo_id, private=not public, exist_ok=True)
+    # A repository that already exists keeps its visibility, whatever was asked for above.
+    repository = api.model_info(repo_id)
+    if not public and not repository.private:
+        raise UsageError(f"{repo_id} exists and is public; add --public, or choose another name")
+    opening = public and repository.private
+    others = {file.rfilename for file in repository.siblings or ()} - {*files, ".gitattributes"}
+    if opening and others:
+        raise UsageError(
+            f"{repo_id} is private and holds other files, such as {min(others)}; "
+            "make it public on the Hub first, or choose another name"
+        )
+    additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+    api.create_commit(repo_id, additions, commit_message="Upload the model")
+    if opening:
+        api.update_repo_settings(repo_id, private=False)
+    return str(url)
