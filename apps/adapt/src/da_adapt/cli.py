@@ -124,5 +124,20 @@ def _parser() -> argparse.ArgumentParser:
     add_precision(predict)
 
     add_domains(command("check", "count classes and find unreadable or duplicate files"))
+
+    audit = command("audit", "label a few images blind, to learn whether adaptation helped")
+    audit.add_argument("run", metavar="DIR", type=Path, help="a finished run")
+    audit.add_argument("--labels", metavar="FILE", type=Path, help="as the labelling page saves it")
+    audit.add_argument("--images", metavar="N", type=positive, default=50, help="how many to label")
+
+    export = command("export", "write a model as one ONNX file")
+    add_model(export)
+    export.add_argument("--onnx", metavar="FILE", type=Path, required=True)
+
+    publish = command("publish", "upload a model and its card to the Hugging Face Hub")
+    publish.add_argument("model", metavar="MODEL", help="a model folder")
+    publish.add_argument("repo_id", metavar="REPO_ID", help="such as your-name/new-camera")
+    publish.add_argument("--public", action="store_true", help="default: a private repository")
+
     command("methods", "list the methods")
     return parser

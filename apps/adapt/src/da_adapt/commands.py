@@ -74,6 +74,27 @@ def check(options: Namespace) -> None:
     print(*check(options.source, options.target, options.labeled_target, options.test), sep="\n")
 
 
+def audit(options: Namespace) -> None:
+    from da_adapt.audit import audit
+
+    print(audit(options.run, options.labels, options.images))
+
+
+def export(options: Namespace) -> None:
+    from da_adapt.export import export_onnx
+    from da_backbones import Classifier
+
+    model = Classifier.from_pretrained(options.model, revision=options.revision)
+    difference = export_onnx(model, options.onnx)
+    print(f"wrote {options.onnx}; its probabilities match the model's within {difference:.0e}")
+
+
+def publish(options: Namespace) -> None:
+    from da_adapt.publish import publish
+
+    print(publish(options.model, options.repo_id, options.public))
+
+
 def methods(options: Namespace) -> None:
     from da_train import METHODS
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from da_adapt.card import write_card
 from da_adapt.evidence import Comparison
 from da_adapt.feed import Feed
 from da_adapt.run_folder import RunFolder
@@ -29,7 +30,9 @@ def write_outputs(outcome: Outcome, folder: RunFolder) -> None:
         if trained is not None:
             info = _info(outcome, is_baseline=trained is not outcome.adapted)
             classes = outcome.feed.inputs.source.classes
-            trained.classifier(outcome.initial, classes, info).save_pretrained(folder.path / name)
+            model = trained.classifier(outcome.initial, classes, info)
+            model.save_pretrained(folder.path / name)
+            write_card(model, folder.path / name)
     folder.finish(metrics)
 
 
