@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from da_adapt.feed import Feed
-from da_adapt.metrics import Predictions, accuracies, paired_difference
+from da_adapt.metrics import Predictions, accuracies, paired_difference, points
 from da_adapt.training import Trained
 from da_data import Domain
 
@@ -27,6 +27,25 @@ class Comparison:
     def labels(self) -> Tensor:
         return torch.from_numpy(self.domain.required_labels())
 
+    @property
+    def by_model(self) -> dict[str, Predictions]:
+        """A method that is its own baseline appears once."""
+        if self.baseline is None or self.baseline is self.adapted:
+            return {"adapted": self.adapted}
+        return {"baseline": self.baseline, "adapted": self.adapted}
+
+    def changed(self) -> Tensor | None:
+        """Flags the images on which the models differ, if there are two."""
+        before = self.by_model.get("baseline")
+        return None if before is None else self.adapted.labels != before.labels
+
+    def fixed_and_broken(self) -> tuple[Tensor, Tensor] | None:
+        """Flags the images that only the adapted model gets right, and only the baseline."""
+        if (before := self.by_model.get("baseline")) is None:
+            return None
+        right, was_right = self.adapted.labels == self.labels, before.labels == self.labels
+        return right & ~was_right, was_right & ~right
+
 
 def compare(feed: Feed, adapted: Trained, baseline: Trained | None) -> dict[str, Comparison]:
     """By role: all of the test set and, beside a baseline, samples of the source and the target."""
@@ -37,9 +56,9 @@ def compare(feed: Feed, adapted: Trained, baseline: Trained | None) -> dict[str,
         if role == "test" or (baseline and role in limits):
             chosen = feed.spread(role, limits.get(role, len(domain)))
             ours = _predict(feed, adapted, role, chosen)
-            theirs = (
-                ours if baseline is adapted else baseline and _predict(feed, baseline, role, chosen)
-            )
+            theirs = None
+            if baseline:
+                theirs = ours if baseline is adapted else _predict(feed, baseline, role, chosen)
             comparisons[role] = Comparison(domain.select(chosen), ours, theirs)
     return comparisons
 
@@ -80,11 +99,10 @@ def test_metrics(test: Comparison, handed_over: bool) -> dict[str, Any]:
 def verdict(comparisons: dict[str, Comparison], baseline_name: str) -> dict[str, Any]:
     """Compare the adapted model with the baseline. Only test labels can prove a gain."""
     test, target = comparisons.get("test"), comparisons.get("target")
-    if test and test.baseline:
-        right, was_right = test.adapted.labels == test.labels, test.baseline.labels == test.labels
-        wins, losses = int((right & ~was_right).sum()), int((was_right & ~right).sum())
-        difference, low, high = paired_difference(wins, losses, len(right))
-        answer = "better" if low > 0 else "worse" if high < 0 else "cannot tell"
+    if test and (changes := test.fixed_and_broken()):
+        wins, losses = (int(flags.sum()) for flags in changes)
+        paired = paired_difference(wins, losses, len(test.domain))
+        answer = paired.answer
         lead = {
             "better": f"The adapted model is better than {baseline_name}",
             "worse": f"The adapted model is worse than {baseline_name}",
@@ -92,24 +110,31 @@ def verdict(comparisons: dict[str, Comparison], baseline_name: str) -> dict[str,
         }[answer]
         return {
             "answer": answer,
-            "text": f"{lead}: {100 * difference:+.1f} points on {len(right):,} test images "
-            f"(95% interval {100 * low:+.1f} to {100 * high:+.1f}).",
-            "difference": difference,
-            "interval": [low, high],
+            "text": f"{lead}: {points(paired.estimate)} points on {len(test.domain):,} test images "
+            f"(95% interval {points(paired.low)} to {points(paired.high)}).",
+            "difference": paired.estimate,
+            "interval": [paired.low, paired.high],
             "wins": wins,
             "losses": losses,
         }
-    if target and target.baseline:
-        changed = float((target.adapted.labels != target.baseline.labels).float().mean())
+    if target and (flags := target.changed()) is not None:
+        count = int(flags.sum())
+        changed = count / len(flags)
+        finding = f"agree on all {len(flags):,} target images, so accuracy on them did not move."
+        if count:
+            finding = (
+                f"differ on {count:,} of {len(flags):,} target images, so accuracy on them moved "
+                f"by at most {points(changed).lstrip('+')} points, either way. "
+                "`da audit` finds out which way."
+            )
         return {
             "answer": "unproven",
             "text": f"No gain is proven without labels. The adapted model and {baseline_name} "
-            f"differ on {100 * changed:.1f}% of {len(target.domain):,} target images, so accuracy "
-            f"on them moved by at most {100 * changed:.1f} points, either way. "
-            "`da audit` finds out which way.",
+            + finding,
             "largest_change": changed,
         }
     return {
         "answer": "unproven",
-        "text": "Nothing was compared: that takes a baseline, and a target or a test set.",
+        "text": "Nothing was compared: that takes a baseline other than the method itself, "
+        "and a target or a test set.",
     }

@@ -2,17 +2,34 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-_Z_95 = 1.959964
+Z_95 = 1.959964
 
 
 class Predictions(NamedTuple):
     labels: Tensor
     confidence: Tensor
+
+
+class Difference(NamedTuple):
+    """The adapted model's accuracy less the baseline's, with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+    @property
+    def answer(self) -> Literal["better", "worse", "cannot tell"]:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "cannot tell"
+
+
+def points(share: float) -> str:
+    """A signed share in percentage points. A bound that decides an answer never prints as zero."""
+    return f"{100 * share:+.1g}" if 0 < abs(share) < 0.001 else f"{100 * share:+.1f}"
 
 
 def accuracies(predicted: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
@@ -30,12 +47,14 @@ def accuracies(predicted: Tensor, labels: Tensor, classes: Sequence[str]) -> dic
     }
 
 
-def paired_difference(wins: int, losses: int, count: int) -> tuple[float, float, float]:
+def paired_difference(wins: int, losses: int, count: int) -> Difference:
     """The difference in accuracy over `count` shared images, and its 95% interval.
 
     The interval is Agresti and Min's: Wald's, with half an image added to each of the four cells.
     """
     better, worse, total = wins + 0.5, losses + 0.5, count + 2
     centre = (better - worse) / total
-    margin = _Z_95 * math.sqrt(better + worse - (better - worse) ** 2 / total) / total
-    return (wins - losses) / count, max(-1.0, centre - margin), min(1.0, centre + margin)
+    margin = Z_95 * math.sqrt(better + worse - (better - worse) ** 2 / total) / total
+    return Difference(
+        (wins - losses) / count, max(-1.0, centre - margin), min(1.0, centre + margin)
+    )

@@ -1,11 +1,19 @@
 """What a finished run writes: the models first, so that no later failure can lose them."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from da_adapt.audit import save_candidates
 from da_adapt.card import write_card
 from da_adapt.evidence import Comparison
 from da_adapt.feed import Feed
+from da_adapt.report import Embedded, write_report
 from da_adapt.run_folder import RunFolder
 from da_adapt.training import Trained
 from da_backbones import Encoder
@@ -19,6 +27,27 @@ class Outcome:
     adapted: Trained
     baseline: Trained | None
     comparisons: dict[str, Comparison]
+    embedded: dict[str, Embedded]
+    """By model, for the report; empty if there is to be none."""
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The method behind each distinct model."""
+        plan = self.feed.plan
+        if self.baseline is None or self.baseline is self.adapted:
+            return {"adapted": plan.method}
+        return {"baseline": plan.baseline_method, "adapted": plan.method}
+
+    @cached_property
+    def audited(self) -> list[int]:
+        """The distinct target images on which the models differ, in the order of an audit."""
+        target = self.comparisons.get("target")
+        if target is None or (changed := target.changed()) is None:
+            return []
+        found = changed.nonzero()[:, 0].tolist()
+        distinct = list({target.domain.digests[index]: index for index in found}.values())
+        np.random.default_rng(self.feed.plan.options.seed).shuffle(distinct)
+        return distinct
 
 
 def write_outputs(outcome: Outcome, folder: RunFolder) -> None:
@@ -33,7 +62,21 @@ def write_outputs(outcome: Outcome, folder: RunFolder) -> None:
             model = trained.classifier(outcome.initial, classes, info)
             model.save_pretrained(folder.path / name)
             write_card(model, folder.path / name)
+    # Finishing removes the checkpoints, which makes room for the rest.
     folder.finish(metrics)
+    with _dispensable("the images for `da audit`"):
+        save_candidates(outcome, folder.path)
+    if outcome.feed.plan.housekeeping.report:
+        with _dispensable("the report"):
+            write_report(outcome, folder.path / "report.html")
+
+
+@contextmanager
+def _dispensable(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        print(f"warning: the models are saved, but not {what}: {error}", file=sys.stderr)
 
 
 def _info(outcome: Outcome, is_baseline: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from torch import nn
 
-from da_adapt import evidence
+from da_adapt import evidence, report
 from da_adapt.errors import UsageError
 from da_adapt.estimate import estimate_seconds, in_words
 from da_adapt.feed import Feed, FeedBuilder, PixelMemo
@@ -170,4 +170,5 @@ def _train_and_compare(
         "seconds": round(time.perf_counter() - started, 1),
         "log": adapted.history.log,
     }
-    return Outcome(metrics, feed, encoder, adapted, baseline, comparisons)
+    embedded = report.gather(feed, adapted, baseline) if plan.housekeeping.report else {}
+    return Outcome(metrics, feed, encoder, adapted, baseline, comparisons, embedded)

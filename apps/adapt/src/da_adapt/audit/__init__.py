@@ -1,0 +1,28 @@
+"""`da audit`: a few blind labels, on images where the two models differ, settle which is better."""
+
+from pathlib import Path
+
+from da_adapt.audit.answer import answer_text
+from da_adapt.audit.candidates import DEFAULT_IMAGES, Candidates, save_candidates
+from da_adapt.audit.labelling import read_labels, write_labelling_page
+from da_adapt.audit.shots import offer_shots
+from da_adapt.errors import UsageError
+
+__all__ = ["DEFAULT_IMAGES", "audit", "save_candidates"]
+
+
+def audit(run: Path, labels: Path | None, images: int = DEFAULT_IMAGES) -> str:
+    """Write the labelling page or, given its `labels`, the answer. Returns the text to print."""
+    if images < 1:
+        raise UsageError("an audit needs at least one image")
+    candidates = Candidates.load(run)
+    if not candidates.images:
+        return (
+            f"The adapted model and {candidates.baseline_method} agree on all "
+            f"{candidates.population.compared:,} target images compared, so they are equally "
+            "accurate on them. There is nothing to label."
+        )
+    if labels is None:
+        return write_labelling_page(candidates, run, images)
+    given = read_labels(labels, candidates)
+    return "\n\n".join([answer_text(candidates, given, run), *offer_shots(candidates, given, run)])

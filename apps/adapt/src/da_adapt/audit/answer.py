@@ -1,0 +1,50 @@
+"""An audit's result, in words."""
+
+import shlex
+from pathlib import Path
+
+from da_adapt.audit.candidates import Candidates
+from da_adapt.audit.interval import Tally, accuracy_difference
+from da_adapt.audit.labelling import Labels, NoClass
+from da_adapt.errors import UsageError
+from da_adapt.metrics import points
+
+
+def answer_text(candidates: Candidates, labels: Labels, run: Path) -> str:
+    tally = _tally(candidates, labels)
+    if tally.unsure == sum(tally):
+        raise UsageError("every label is `cannot tell`, so there is nothing to compare")
+    difference = accuracy_difference(tally, candidates.population)
+    baseline, answer = candidates.baseline_method, difference.answer
+    estimate, low, high = (points(value) for value in difference)
+    interval = "exact, as every disagreement has a label"
+    if difference.low < difference.high:
+        interval = f"95% interval {low} to {high}"
+    lead = f"the adapted model is {answer} than {baseline}"
+    if answer == "cannot tell":
+        lead = f"these labels do not separate the adapted model from {baseline}"
+    lines = [
+        f"{answer.capitalize()}: {lead}.",
+        f"Difference in accuracy on the {candidates.population.images:,} target images: "
+        f"{estimate} points ({interval}).",
+        f"Of {sum(tally)} images on which they disagree, the adapted model is right on "
+        f"{tally.wins}, {baseline} on {tally.losses}, and neither on {tally.both_wrong}"
+        + (f"; {tally.unsure} could not be told or were skipped." if tally.unsure else "."),
+    ]
+    if answer != "cannot tell":
+        adapted = "adapted" if candidates.handed_over_baseline else "model"
+        lines.append(f"Use {run / (adapted if answer == 'better' else 'baseline')}.")
+    elif sum(tally) < len(candidates.images):
+        more = ["da", "audit", str(run), "--images", str(len(candidates.images))]
+        lines.append(f"More labels narrow the interval, and yours are kept: {shlex.join(more)}")
+    return "\n".join(lines)
+
+
+def _tally(candidates: Candidates, labels: Labels) -> Tally:
+    # Stopping early leaves a fair sample, but an image that was passed over may be a hard one.
+    reached = candidates.images[: max(labels) + 1]
+    given = [(labels.get(at, NoClass.UNSURE), image) for at, image in enumerate(reached)]
+    wins = sum(label == image.adapted for label, image in given)
+    losses = sum(label == image.baseline for label, image in given)
+    unsure = sum(label is NoClass.UNSURE for label, _ in given)
+    return Tally(wins, losses, len(given) - wins - losses - unsure, unsure)

@@ -1,0 +1,103 @@
+"""The labelling page, and the CSV file that it saves."""
+
+import shlex
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+
+from da_adapt.audit.candidates import FOLDER, Candidates, kept_files
+from da_adapt.errors import UsageError
+from da_adapt.pages import inline_image, write_page
+from da_adapt.predictions import as_text
+from da_data import class_key, some
+from da_data.listings import read_csv
+
+_SHOWN_SIDE = 640
+
+
+class NoClass(Enum):
+    NONE = "none of these"
+    UNSURE = "cannot tell"
+
+    def label(self, classes: Sequence[str]) -> str:
+        """Its text in the CSV file, which no class shares."""
+        text, taken = self.value, set(map(class_key, classes))
+        while text in taken:
+            text = f"[{text}]"
+        return text
+
+
+Labels = dict[int, int | NoClass]
+"""What the user chose, by the candidate's position."""
+
+
+def write_labelling_page(candidates: Candidates, run: Path, images: int) -> str:
+    """The page is given no prediction and no original name, so it can give none away."""
+    names = [image.name for image in candidates.images[:images]]
+    pictures = [inline_image(content, _SHOWN_SIDE) for content in kept_files(run, names)]
+    choices = [*candidates.classes, *(other.label(candidates.classes) for other in NoClass)]
+    page, download = run / FOLDER / "label.html", f"labels-{candidates.key}.csv"
+    write_page(
+        page,
+        "da_adapt.audit",
+        "label.html",
+        download=download,
+        task={
+            "key": candidates.key,
+            "download": download,
+            "names": names,
+            "pictures": pictures,
+            "choices": choices,
+            "cells": [as_text(choice) for choice in choices],
+            "examples": candidates.examples,
+        },
+    )
+    _, compared, disagreements = candidates.population
+    kept = "all" if len(names) == disagreements else "a random"
+    limit = ", as many as the run kept" if len(names) < min(images, disagreements) else ""
+    return (
+        f"The adapted model and {candidates.baseline_method} disagree on {disagreements:,} of "
+        f"{compared:,} target images.\n"
+        f"1. Open this page, and label {kept} {len(names)} of them{limit}:\n"
+        f"   {page.absolute().as_uri()}\n"
+        f"2. Save the labels there, and give the path of the saved file:\n"
+        f"   {shlex.join(['da', 'audit', str(run), '--labels', download])}"
+    )
+
+
+def read_labels(file: Path, candidates: Candidates) -> Labels:
+    if not file.is_file():
+        raise UsageError(f"{file} is not a file; browsers usually save the labels in Downloads")
+    if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UsageError(f"{file} is a workbook; save it as CSV")
+    rows = read_csv(file, labelled=True, name=str(file))
+    meanings = [_meaning(text, candidates.classes, file) for text in rows.classes]
+    positions = {image.name: position for position, image in enumerate(candidates.images)}
+    labels: Labels = {}
+    for row, label in enumerate(rows.required_labels()):
+        name = Path(rows.image_name(row)).name
+        if name not in positions:
+            raise UsageError(f"{file} names {name!r}, which is not an image of this run's audit")
+        if labels.setdefault(positions[name], meanings[label]) != meanings[label]:
+            raise UsageError(f"{file} gives {name} two different labels")
+    return labels
+
+
+def _meaning(text: str, classes: Sequence[str], file: Path) -> int | NoClass:
+    choices: dict[str, int | NoClass] = {other.label(classes): other for other in NoClass}
+    choices |= {class_key(name): index for index, name in enumerate(classes)}
+    if class_key(text) in choices:
+        return choices[class_key(text)]
+    # A spreadsheet saves the class 007 as 7, and 0.50 as 0.5 or 0,5.
+    number = _number(text)
+    alike = [index for index, name in enumerate(classes) if _number(name) == number]
+    if number is None or len(alike) != 1:
+        raise UsageError(f"{file} has the label {text!r}, but the classes are {some(classes)}")
+    return alike[0]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None

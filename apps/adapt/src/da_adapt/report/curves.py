@@ -1,0 +1,90 @@
+"""What changed over training: the predictions on fixed images, and the losses."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from da_adapt.report.charts import Chart, Series, chart
+from da_adapt.report.colours import ADAPTED, BASELINE, SOURCE, TARGET, class_colour
+from da_adapt.training import watched_positions
+
+if TYPE_CHECKING:
+    from da_adapt.outputs import Outcome
+
+_MOST_CLASSES = 10
+
+Snapshots = dict[int, dict[str, Tensor]]
+
+
+def behaviour(outcome: "Outcome") -> list[Chart]:
+    snapshots = dict(sorted(outcome.adapted.history.snapshots.items()))
+    if not snapshots:
+        return []
+    inputs = outcome.feed.inputs
+    role = "target" if inputs.target else "test" if inputs.test else None
+    charts = [_confidence(snapshots, role)]
+    if role:
+        charts.append(_class_shares(snapshots, role, inputs.source.classes))
+    if inputs.test:
+        charts.append(_pseudo_label_error(snapshots, outcome))
+    return charts
+
+
+def losses(log: list[dict[str, float]]) -> list[Chart]:
+    """A chart for each logged value, as their scales differ."""
+    names = dict.fromkeys(name for row in log for name in row if name != "step")
+    logged = {name: [(row["step"], row[name]) for row in log if name in row] for name in names}
+    return [chart(name, "", [Series(name, ADAPTED, points)]) for name, points in logged.items()]
+
+
+def _means(
+    snapshots: Snapshots, values: Callable[[dict[str, Tensor]], Tensor]
+) -> list[tuple[float, float]]:
+    return [(step, float(values(s).float().mean().nan_to_num())) for step, s in snapshots.items()]
+
+
+def _confidence(snapshots: Snapshots, role: str | None) -> Chart:
+    def line(role: str, colour: str) -> Series:
+        return Series(role, colour, _means(snapshots, lambda s: s[f"{role}_confidence"]))
+
+    lines = [line("source", SOURCE), *([line(role, TARGET)] if role else [])]
+    note = "The mean probability of the predicted class. It can rise while accuracy falls."
+    return chart("Confidence", note, lines, percent=True)
+
+
+def _class_shares(snapshots: Snapshots, role: str, classes: tuple[str, ...]) -> Chart:
+    predicted = [snapshot[f"{role}_labels"] for snapshot in snapshots.values()]
+    shares = torch.stack([p.bincount(minlength=len(classes)) / len(p) for p in predicted])
+    largest = shares[-1].argsort(descending=True, stable=True)[:_MOST_CLASSES].sort().values
+    lines = [
+        Series(
+            classes[i], class_colour(i), list(zip(snapshots, shares[:, i].tolist(), strict=True))
+        )
+        for i in largest.tolist()
+    ]
+    which = f"the {len(lines)} largest classes" if len(lines) < len(classes) else "each class"
+    note = f"The share of {role} images given to {which}. One that takes over means collapse."
+    return chart("Class shares", note, lines, percent=True)
+
+
+def _pseudo_label_error(snapshots: Snapshots, outcome: "Outcome") -> Chart:
+    watched = watched_positions(outcome.feed)["test"]
+    truth = outcome.feed.labels["test"][watched]
+
+    def wrong(snapshot: dict[str, Tensor]) -> Tensor:
+        return snapshot["test_labels"] != truth
+
+    def wrong_though_sure(snapshot: dict[str, Tensor]) -> Tensor:
+        return wrong(snapshot)[snapshot["test_confidence"].topk((len(truth) + 1) // 2).indices]
+
+    lines = [
+        Series("all", ADAPTED, _means(snapshots, wrong)),
+        Series("the surer half", TARGET, _means(snapshots, wrong_though_sure)),
+    ]
+    if before := outcome.embedded.get("baseline"):
+        level = _means({0: before, max(snapshots): before}, wrong)
+        lines.append(Series("finished baseline", BASELINE, level, dashed=True))
+    note = f"How often the model's own labels are wrong, on {len(truth):,} test images."
+    return chart("Pseudo-label error", note, lines, percent=True)

@@ -1,0 +1,71 @@
+"""The top of the report: the verdict on a scale, and the label-free signals."""
+
+from typing import Any, NamedTuple
+
+from da_adapt.report.charts import ticks
+
+_SIGNALS = {
+    "confidence": (
+        "Confidence on the target",
+        "{:.1%}",
+        "Self-training raises it, right or wrong.",
+    ),
+    "effective_classes": (
+        "Classes in effective use",
+        "{:.1f}",
+        "How many equally common classes the target's predictions amount to. A fall is collapse.",
+    ),
+    "source_accuracy": (
+        "Accuracy on the source",
+        "{:.1%}",
+        "On training images. A fall means that the model forgot what the classes are.",
+    ),
+}
+
+
+class Scale(NamedTuple):
+    """Positions, in percent of a line whose middle is no change."""
+
+    low: float
+    high: float
+    estimate: float | None
+    ticks: list[tuple[float, str]]
+
+
+class SignalRow(NamedTuple):
+    name: str
+    baseline: str
+    adapted: str
+    note: str
+
+
+def verdict_scale(verdict: dict[str, Any]) -> Scale | None:
+    if "interval" in verdict:
+        low, high = verdict["interval"]
+    elif verdict.get("largest_change"):
+        low, high = -verdict["largest_change"], verdict["largest_change"]
+    else:
+        return None
+    marks = ticks(-max(-low, high), max(-low, high))
+
+    def place(value: float) -> float:
+        return round(50 + 46 * value / marks[-1], 2)
+
+    return Scale(
+        place(low),
+        place(high),
+        place(verdict["difference"]) if "difference" in verdict else None,
+        [(place(mark), f"{100 * mark:+g}" if mark else "0") for mark in marks],
+    )
+
+
+def signal_rows(signals: dict[str, Any]) -> list[SignalRow]:
+    """Every number that both models have. One without a description goes by its key."""
+    rows = []
+    for key, value in signals.items():
+        if isinstance(before := signals.get(f"baseline_{key}"), float):
+            name, style, note = _SIGNALS.get(
+                key, (key.replace("_", " ").capitalize(), "{:.3g}", "")
+            )
+            rows.append(SignalRow(name, style.format(before), style.format(value), note))
+    return rows
