@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -80,7 +80,7 @@ def _trial_images(preprocessing: Preprocessing) -> Tensor:
     return torch.cat([functional.interpolate(grid, size, mode="bilinear") for grid in grids])
 
 
-def _convert(network: nn.Module, example: Tensor, metadata: dict[str, object]) -> bytes:
+def _convert(network: nn.Module, example: Tensor, metadata: Mapping[str, object]) -> bytes:
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 
     with _quiet_exporter():

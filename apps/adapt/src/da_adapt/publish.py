@@ -15,9 +15,7 @@ class PublishError(OSError):
 
 def publish(model: str, repo_id: str, public: bool) -> str:
     """Upload a model's three files in one commit, and return the repository's URL."""
-    if not hub.is_repo_id(repo_id):
-        raise UsageError(f"{repo_id!r} is not a repository id; give one like OWNER/NAME")
-    require_token()
+    check_destination(repo_id)
     files = _files(storage.locate(model), repo_id)
     try:
         return _upload(files, repo_id, public)
@@ -27,7 +25,10 @@ def publish(model: str, repo_id: str, public: bool) -> str:
         raise PublishError(f"cannot publish {repo_id}: {hub.explain(error)}") from error
 
 
-def require_token() -> None:
+def check_destination(repo_id: str) -> None:
+    """Refuse what is known to fail without asking the Hub."""
+    if not hub.is_repo_id(repo_id):
+        raise UsageError(f"{repo_id!r} is not a repository id; give one like OWNER/NAME")
     if get_token() is None:
         raise UsageError("publishing needs a Hub token: run `hf auth login`, or set HF_TOKEN")
 
@@ -40,7 +41,7 @@ def _files(folder: Path, repo_id: str) -> dict[str, Path | bytes]:
     else:
         storage.load(folder, None)
     # The folder's own card may have gained a licence or a description.
-    card = (folder / CARD).read_text("utf-8") if (folder / CARD).exists() else card_text(config)
+    card = (folder / CARD).read_text("utf-8-sig") if (folder / CARD).exists() else card_text(config)
     return {
         storage.WEIGHTS: folder / storage.WEIGHTS,
         storage.CONFIG: folder / storage.CONFIG,

@@ -24,7 +24,7 @@ def is_repo_id(name: str) -> bool:
 def download(repo_id: str, revision: str | None, files: Sequence[str]) -> Path:
     """The cached folder that holds those of `files` that exist, all from one commit."""
 
-    def snapshot(cached: bool) -> Path:
+    def snapshot(revision: str | None, cached: bool = False) -> Path:
         return Path(
             snapshot_download(
                 repo_id, revision=revision, allow_patterns=list(files), local_files_only=cached
@@ -33,13 +33,16 @@ def download(repo_id: str, revision: str | None, files: Sequence[str]) -> Path:
 
     try:
         # The download's own first request has no time limit.
-        HfApi().model_info(repo_id, revision=revision, timeout=ANSWER_SECONDS)
-        return snapshot(cached=False)
+        commit = HfApi().model_info(repo_id, revision=revision, timeout=ANSWER_SECONDS).sha
+        # A download by name repoints the cached name first, and if cut short would leave no
+        # model to use offline. So the files come by commit, and the name follows.
+        snapshot(commit)
+        return snapshot(revision)
     except errors.RevisionNotFoundError as error:
         raise ModelError(f"{repo_id} has no revision {revision!r}") from error
     except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
         with suppress(errors.LocalEntryNotFoundError):
-            return snapshot(cached=True)
+            return snapshot(revision, cached=True)
         raise ModelError(
             f"{repo_id} is not a folder or a cached model, and {explain(error)}"
         ) from error

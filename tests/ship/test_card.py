@@ -1,0 +1,77 @@
+import re
+
+import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+
+from da_adapt.card import card_text, write_card
+from ship.untrained import untrained
+
+INFO = {
+    "method": "tpn",
+    "baseline_method": "source-only",
+    "settings": {"steps": 2000, "seed": 7},
+    "data": {
+        "source": {"name": "mnist", "images": 60000},
+        "target": {"name": None, "images": 7291},
+        "test": {"name": "usps", "images": 2007},
+    },
+    "results": {"accuracy": 0.9123, "mean_class_accuracy": 0.8876, "baseline_accuracy": 0.75},
+}
+
+
+def test_the_metadata_names_the_base_model_and_results():
+    card = ModelCard(card_text(untrained("test_resnet", info=INFO, size=32).config))
+    assert card.data.pipeline_tag == "image-classification"
+    assert card.data.base_model == "timm/test_resnet.r160_in1k"
+    assert "tpn" in card.data.tags
+    results = {(r.dataset_type, r.metric_type, r.metric_value) for r in card.data.eval_results}
+    assert results == {("usps", "accuracy", 0.9123), ("usps", "mean_class_accuracy", 0.8876)}
+
+
+def test_the_text_gives_domains_results_and_protocol():
+    card = card_text(untrained(info=INFO | {"protocol": "Three shots a class."}).config)
+    for fact in (
+        "| Source, labelled | mnist | 60,000 |",
+        "| Target, unlabelled | private images | 7,291 |",
+        "| Accuracy | 91.2% |",
+        "| Accuracy of the baseline (source-only) | 75.0% |",
+        "Three shots a class.",
+        "| seed | 7 |",
+    ):
+        assert fact in card
+    assert ModelCard(card).data.base_model is None
+
+
+def test_an_untested_model_claims_no_result(model):
+    card = ModelCard(card_text(model.config))
+    assert card.data.eval_results is None
+    assert "has not been measured" in card.text
+
+
+def test_the_example_runs_in_the_models_folder(model, photo, tmp_path, capsys):
+    model.save_pretrained(tmp_path)
+    write_card(model, tmp_path)
+    card = (tmp_path / "README.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
+    assert capsys.readouterr().out.split()[0] == model.predict(photo)[0].label
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["<b>x</b>", "![a](b) [c](d)", "a|b\\|c", "`x` *y* _z_ ~~w~~", "&amp; {{ 1 }}", "x\n---\n# y"],
+)
+def test_names_stay_text(name):
+    data = {"test": {"name": name, "images": 1}}
+    card = ModelCard(card_text(untrained(classes=[name, "b"], info=INFO | {"data": data}).config))
+    assert card.data.eval_results[0].dataset_name == name
+    blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(card.text)
+    cells = [[(part.type, part.content) for part in block.children or ()] for block in blocks]
+    shown = name.replace("\n", " ")
+    assert [("text", f"{shown}, b")] in cells
+    assert [("text", shown)] in cells
+
+
+def test_a_name_from_an_undecodable_folder_can_be_written(tmp_path):
+    write_card(untrained(classes=["caf\udce9", "tea"]), tmp_path)
+    assert "tea" in (tmp_path / "README.md").read_text("utf-8")

@@ -1,0 +1,86 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+from da_adapt.errors import UsageError
+from da_adapt.export import ExportError, export_onnx
+from da_backbones import Preprocessing
+from ship.untrained import untrained
+
+CLASSES = ["=1+1", "café", 'a "b"']
+
+
+@pytest.mark.parametrize(
+    ("backbone", "options"),
+    [
+        ("lenet", {}),
+        ("conv6", {"instance_norm": True, "radius": 3.0}),
+        ("test_resnet", {"size": 64, "linear": True}),
+        ("test_vit", {"size": 32, "adapter": True}),
+    ],
+)
+def test_the_file_alone_gives_torchs_probabilities(backbone, options, pictures, tmp_path):
+    model, path = untrained(backbone, CLASSES, **options), tmp_path / "model.onnx"
+    assert export_onnx(model, path) < 1e-4
+    assert list(tmp_path.iterdir()) == [path]
+
+    content = path.read_bytes()
+    session = onnxruntime.InferenceSession(content)
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == CLASSES
+    resize = Preprocessing(**json.loads(metadata["preprocessing"]))
+    images = np.stack([resize(picture) for picture in pictures]).transpose(0, 3, 1, 2)
+    expected = model.probabilities(pictures, "fp32").numpy()
+    assert np.ptp(expected, axis=0).max() > 1e-3  # Or any constant would pass.
+    for count in (1, len(pictures)):
+        (found,) = session.run(["probabilities"], {"images": images[:count] / np.float32(255)})
+        np.testing.assert_allclose(found, expected[:count], rtol=0, atol=1e-4)
+    for machine_path in (Path(torch.__file__).parent, Path(__file__).parents[2]):
+        assert f"{machine_path}/".encode() not in content
+
+
+class Unfaithful(nn.Module):
+    def forward(self, images):
+        return images.mean((2, 3)) + torch.onnx.is_in_onnx_export()
+
+
+class Untraceable(nn.Module):
+    def forward(self, images):
+        return images.mean((2, 3)) if images.sum() >= 0 else images.amax((2, 3))
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"), [(Unfaithful(), "differ from torch's"), (Untraceable(), "cannot be")]
+)
+def test_a_failed_export_leaves_the_earlier_file(module, cause, tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(b"earlier")
+    with pytest.raises(ExportError, match=cause):
+        export_onnx(untrained("custom", module=module, size=16), path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == b"earlier"
+
+
+def test_the_command_writes_the_file(da, folder, tmp_path):
+    status, out, _ = da("export", folder, "--onnx", tmp_path / "new" / "model.onnx")
+    assert status == 0
+    assert "match the model's within" in out
+    session = onnxruntime.InferenceSession(tmp_path / "new" / "model.onnx")
+    assert session.get_inputs()[0].shape == ["batch", 3, 28, 28]
+
+
+def test_the_weights_cannot_be_overwritten(model, folder):
+    with pytest.raises(UsageError, match=r"must end in \.onnx"):
+        export_onnx(model, folder / "model.safetensors")
+
+
+def test_a_missing_extra_is_named(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(UsageError, match="`onnx` extra: pip install onnxscript"):
+        export_onnx(model, tmp_path / "model.onnx")
