@@ -1,10 +1,11 @@
 """`da check`: everything about the data that is worth knowing before training."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from da_adapt.inputs import Inputs
 from da_backbones import verify
-from da_data import Data, DataError, class_key, load_domain, readable, shared_images, some
+from da_data import Data, DataError, Domain, class_key, load_domain, readable, shared_images, some
 
 
 def check(
@@ -19,6 +20,7 @@ def check(
     for role, domain in inputs:
         if repeats := len(domain) - len(set(domain.digests)):
             yield f"{repeats:,} {role} images repeat another one byte for byte"
+            yield from _contradictions(domain)
 
     counts = {role: domain.counts() for role, domain in inputs if domain.labels is not None}
     if target is not None:
@@ -28,6 +30,15 @@ def check(
     yield "class".ljust(width) + "".join(f"{role:>9}" for role in counts)
     for name in inputs.source.classes:
         yield name.ljust(width) + "".join(f"{of.get(name, 0):>9,}" for of in counts.values())
+
+
+def _contradictions(domain: Domain) -> Iterator[str]:
+    """Copies of one file in two classes. Hashing has put copies next to each other."""
+    if (labels := domain.labels) is None:
+        return
+    for i, j in pairwise(range(len(domain))):
+        if domain.digests[i] == domain.digests[j] and labels[i] != labels[j]:
+            yield f"  in two classes: {domain.image_name(i)} and {domain.image_name(j)}"
 
 
 def _target_classes(

@@ -1,8 +1,10 @@
 """The `da` command's arguments. Nothing heavy is imported until they have been parsed."""
 
 import argparse
+import io
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,6 +13,10 @@ _DATA = "a folder, an image list, a CSV or Parquet file, a Hub data set id or a 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not fit the terminal's code.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Pillow warns from half of our own limit on pixels, which a phone's camera passes.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
 
     def command() -> int | None:
         from da_adapt import commands
@@ -114,6 +120,9 @@ def _parser() -> argparse.ArgumentParser:
     add_model(evaluate)
     evaluate.add_argument("data", metavar="DATA", help=_DATA)
     evaluate.add_argument("--json", action="store_true")
+    evaluate.add_argument(
+        "--tta", action="store_true", help="average over small shifts and zooms of each image"
+    )
     add_precision(evaluate)
 
     predict = command("predict", "label images, as CSV")

@@ -46,7 +46,7 @@ def evaluate(options: Namespace) -> None:
     from da_adapt import predictions
 
     model = predictions.load_model(options.model, options.revision)
-    metrics = predictions.evaluate(model, options.data, options.precision)
+    metrics = predictions.evaluate(model, options.data, options.precision, options.tta)
     for entry in metrics["skipped"]:
         print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
     if options.json:

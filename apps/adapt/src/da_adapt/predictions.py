@@ -4,18 +4,24 @@ import csv
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import tee
 from pathlib import Path
 from typing import Any, TextIO
 
 import torch
+from torch import Tensor
 
 from da_adapt.errors import UsageError
 from da_adapt.metrics import accuracies
 from da_backbones import Classifier, ImageError, Precision, replacing
-from da_data import Data, Domain, Skipped, iterate_images, load_domain
+from da_backbones.classifier import View
+from da_data import Augmentation, Data, Skipped, load_domain
+from da_data.loading import stream_images
 
-_TABLES = (".csv", ".tsv", ".txt", ".parquet")
+# No flips: a mirrored digit or letter is another class, or none.
+_TTA = Augmentation(zoom=0.08, shift=0.1)
+_TTA_PAIRS = 4
 
 
 def load_model(name: str, revision: str | None) -> Classifier:
@@ -23,7 +29,10 @@ def load_model(name: str, revision: str | None) -> Classifier:
     return Classifier.from_pretrained(name, revision=revision).to(device)
 
 
-def evaluate(model: Classifier, data: Data, precision: Precision = "auto") -> dict[str, Any]:
+def evaluate(
+    model: Classifier, data: Data, precision: Precision = "auto", tta: bool = False
+) -> dict[str, Any]:
+    """Accuracies and skipped files. `tta` averages each image's probabilities over `tta_views`."""
     domain = load_domain(data, split="test")
     domain = domain.with_classes(model.classes, model.info.get("label_numbers"))
     lost: dict[int, str] = {}
@@ -31,12 +40,26 @@ def evaluate(model: Classifier, data: Data, precision: Precision = "auto") -> di
     def lose(index: int, error: ImageError) -> None:
         lost[index] = domain.reason(index, error)
 
-    scored = model.stream(map(domain.image, range(len(domain))), precision, lose)
+    images = map(domain.image, range(len(domain)))
+    scored = model.stream(images, precision, lose, tta_views() if tta else ())
     predicted = torch.tensor([int(row.argmax()) for _, row in scored])
     kept = domain.skip(lost)
     labels = torch.from_numpy(kept.required_labels())
     skipped = [entry._asdict() for entry in kept.skipped]
     return accuracies(predicted, labels, model.classes) | {"skipped": skipped}
+
+
+def tta_views() -> list[View]:
+    """Small shifts and zooms in opposite pairs, the same for every image and on every run."""
+
+    def view(seed: int, opposite: bool, pixels: Tensor) -> Tensor:
+        def uniform(*shape: int) -> Tensor:
+            draw = torch.rand(shape, generator=torch.Generator().manual_seed(seed))
+            return (1 - draw if opposite else draw).to(pixels.device).expand(len(pixels), *shape)
+
+        return _TTA(pixels, uniform)
+
+    return [partial(view, seed, side) for seed in range(_TTA_PAIRS) for side in (False, True)]
 
 
 def predict(
@@ -45,7 +68,7 @@ def predict(
     """Write a CSV row for each image. Returns the number of images that could not be read."""
     top = min(top, len(model.classes))
     skipped: list[Skipped] = []
-    sources = [_images(name, skipped) for name in inputs]
+    sources = [stream_images(name, skipped) for name in inputs]
     named, unnamed = tee(pair for source in sources for pair in source)
     names = enumerate(name for name, _ in named)
     errors: dict[int, ImageError] = {}
@@ -88,19 +111,8 @@ def predict(
 
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def _images(name: str, skipped: list[Skipped]) -> Iterator[tuple[str, str | bytes]]:
-    """Each image's name and content. A bad `name` fails here, before anything is written."""
-    path = Path(name)
-    if path.is_file() and path.suffix.lower() not in _TABLES:
-        return iter([(name, name)])
-    if path.is_dir() and not any(path.glob("*.parquet")):
-        return ((file, file) for file in iterate_images(path, skipped))
-    domain: Domain = load_domain(name, labelled=False, split="test")
-    skipped += domain.skipped
-    return ((domain.image_name(i), domain.image(i)) for i in range(len(domain)))
+    cell = cell.replace("\r", "\\r")  # Left unquoted by the csv module, it would start a new row.
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 @contextmanager
@@ -109,12 +121,14 @@ def _output(path: Path | None) -> Iterator[TextIO]:
         yield sys.stdout
         return
     if path.exists():
+        if not path.is_file():
+            raise UsageError(f"{path} is not a regular file; --out takes the name of a CSV file")
         with path.open(encoding="utf-8-sig", errors="replace") as existing:
             first = existing.readline(100)
         if first and not first.startswith("path,label,confidence"):
             raise UsageError(f"{path} exists and does not hold predictions; choose another --out")
     with (
-        replacing(path) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+        replacing(path) as unfinished,
+        unfinished.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         yield file

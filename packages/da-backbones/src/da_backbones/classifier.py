@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +23,9 @@ from da_backbones.preprocessing import Preprocessing
 from da_backbones.small import SMALL_NETWORKS
 
 _PIXELS_A_BATCH = 8 * 224 * 224
+
+View = Callable[[Tensor], Tensor]
+"""From uint8 images [n, channels, size, size] to floats in [0, 1]."""
 
 
 class Prediction(NamedTuple):
@@ -101,10 +104,12 @@ class Classifier(nn.Module):
         images: Iterable[ImageSource],
         precision: Precision = "auto",
         on_error: Callable[[int, ImageError], None] | None = None,
+        views: Sequence[View] = (),
     ) -> Iterator[tuple[int, Tensor]]:
         """Yield each image's position and probabilities, holding two batches at most.
 
         An unreadable image raises `ImageError`, or goes to `on_error` and is passed over.
+        Probabilities are the mean over the image as it is and any further `views` of it.
         """
         batch_size = inference_batch_size(self.preprocessing, next(self.parameters()).device)
         numbered = enumerate(images)
@@ -130,7 +135,7 @@ class Classifier(nn.Module):
                         on_error(position, pixels)
                 if readable:
                     stacked = torch.from_numpy(np.stack(list(readable.values())))
-                    yield from zip(readable, self._score(stacked, precision), strict=True)
+                    yield from zip(readable, self._score(stacked, precision, views), strict=True)
 
     def _read(
         self, images: list[tuple[int, ImageSource]]
@@ -144,14 +149,16 @@ class Classifier(nn.Module):
         return read
 
     @torch.no_grad()
-    def _score(self, pixels: Tensor, precision: Precision) -> Tensor:
+    def _score(self, pixels: Tensor, precision: Precision, views: Sequence[View]) -> Tensor:
         device = next(self.parameters()).device
-        images = pixels.to(device).permute(0, 3, 1, 2) / 255
+        pixels = pixels.to(device).permute(0, 3, 1, 2)
         bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            embeddings = self.encoder(images)
-        logits: Tensor = self.head(embeddings)
-        return logits.softmax(1).cpu()
+        found = []
+        for images in chain([pixels / 255], (view(pixels) for view in views)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                embeddings = self.encoder(images)
+            found.append(self.head(embeddings).softmax(1))
+        return torch.stack(found).mean(0).cpu()
 
 
 def inference_batch_size(preprocessing: Preprocessing, device: torch.device) -> int:

@@ -91,9 +91,17 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        white = _white(image, float(values.max()))
         return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def _white(image: Image.Image, brightest: float) -> int:
+    """Sixteen-bit files state their range. Floats and 32-bit integers show it by their values."""
+    if image.mode.startswith("I;16") or (image.format == "PPM" and image.mode == "I"):
+        return 65535
+    # The factor leaves room for the overshoot of a sharpening filter.
+    return next((white for white in (1, 255) if brightest < 2 * white), 65535)

@@ -65,7 +65,7 @@ class Domain:
         return replace(
             domain,
             labels=np.array([order[keys[label]] for label in label_names]),
-            classes=tuple(unicodedata.normalize("NFC", spelling[key]).strip() for key in order),
+            classes=tuple(_tidy(spelling[key]) for key in order),
             numbers=numbers or {},
         )
 
@@ -144,13 +144,18 @@ class Domain:
 
 
 def class_key(name: str) -> str:
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold()).strip()
+    """The same for names that differ only in case, Unicode form or spacing."""
+    return _tidy(unicodedata.normalize("NFD", name).casefold())
 
 
 def some(names: Sequence[str], most: int = 8) -> str:
     """The first few of `names`, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def _numbers_first(key: str) -> tuple[bool, int, str]:

@@ -9,24 +9,10 @@ from da_data.domain import Domain, Skipped
 from da_data.errors import DataError
 
 IMAGE_SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".bmp",
-        ".tif",
-        ".tiff",
-        ".gif",
-        ".avif",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-    ]
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif"}
+    | {".ppm", ".pgm", ".pbm"}
 )
-_SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
+_SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 _SPLITS = frozenset({"train", "test", "val", "valid", "validation"})
 
 
@@ -59,6 +45,12 @@ def read_folder(root: Path, labelled: bool, split: str, name: str) -> Domain:
     if folder.images and not folder.children:
         raise DataError(f"{name} has no labels: put its images in one folder for each class")
     skipped += [Skipped(path, "not in a class folder") for path in folder.images]
+    named = {entry.name for entry in skipped}
+    skipped += [
+        Skipped(path, "a folder with no images, so not a class")
+        for label, path in folder.subfolders.items()
+        if label not in folder.children and path not in named
+    ]
     pairs = [(p, label) for label, child in folder.children.items() for p in child.all_images()]
     return Domain.of(name, [p for p, _ in pairs], [label for _, label in pairs], skipped=skipped)
 
@@ -66,6 +58,10 @@ def read_folder(root: Path, labelled: bool, split: str, name: str) -> Domain:
 def iterate_images(root: Path, skipped: list[Skipped]) -> Iterator[str]:
     """Every image beneath `root`, holding the names of one folder at a time."""
     return (path for folder in _walk(str(root), skipped, frozenset()) for path in folder.images)
+
+
+def named_like_an_image(path: str) -> bool:
+    return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def _scan(root: str, skipped: list[Skipped]) -> _Folder:
@@ -83,20 +79,25 @@ def _walk(path: str, skipped: list[Skipped], ancestors: frozenset[str]) -> Itera
         skipped.append(Skipped(path, "a link to a folder that contains it"))
         yield folder
         return
-    with os.scandir(path) as entries:
-        ordered = sorted(entries, key=lambda entry: entry.name)
+    try:
+        with os.scandir(path) as entries:
+            ordered = sorted(entries, key=lambda entry: entry.name)
+    except OSError as error:  # Such as a drive's lost+found.
+        skipped.append(Skipped(path, error.strerror or str(error)))
+        ordered = []
     for entry in ordered:
-        lower = entry.name.lower()
-        # Path's tests, unlike an entry's own, say no to a link that leads round in a circle.
-        item = Path(entry) if entry.is_symlink() else entry
+        lower, link = entry.name.lower(), entry.is_symlink()
         if lower.startswith(".") or lower in _SYSTEM_NAMES:
             skipped.append(Skipped(entry.path, "hidden or made by the system"))
-        elif item.is_dir():
+        # An entry's own tests raise for a link that leads in a circle, or somewhere forbidden.
+        elif link and not os.path.exists(entry):  # noqa: PTH110 - So does Path's.
+            skipped.append(Skipped(entry.path, "a broken link"))
+        elif entry.is_dir():
             folder.subfolders[entry.name] = entry.path
-        elif lower[lower.rfind(".") :] not in IMAGE_SUFFIXES:
+        elif not named_like_an_image(lower):
             skipped.append(Skipped(entry.path, "not named like a supported image"))
-        elif not item.is_file():
-            skipped.append(Skipped(entry.path, "a broken link, or not a regular file"))
+        elif not entry.is_file():
+            skipped.append(Skipped(entry.path, "not a regular file"))
         else:
             folder.images.append(entry.path)
     yield folder

@@ -4,20 +4,22 @@ import csv
 import io
 import os
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
+from da_data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, find_column
 from da_data.domain import Domain, Skipped, some
 from da_data.errors import DataError
-from da_data.folders import IMAGE_SUFFIXES
+from da_data.folders import IMAGE_SUFFIXES, named_like_an_image
 
-_PATH_COLUMNS = ("path", "filepath", "imagepath", "file", "filename", "image", "img")
-_LABEL_COLUMNS = ("label", "class", "classname", "category", "labelname")
 _HEADER_WITHIN = 20
 
 _SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(IMAGE_SUFFIXES))
 # The image's suffix ends the path, so both the path and the label may hold spaces.
 _LIST_LINE = re.compile(rf'"?(.+?(?:{_SUFFIX}))"?(?:[\s,;]+"?(.*?)"?)?', re.IGNORECASE)
+
+_FLOAT = re.compile(r"\d+\.\d+(?:e\+\d\d?)?|\de\+\d\d?", re.IGNORECASE)
 
 Entry = tuple[int, str, str]
 """A line number, a path, and a label that may be empty."""
@@ -32,7 +34,7 @@ def read_list(file: Path, labelled: bool, name: str) -> Domain:
         if match := _LIST_LINE.fullmatch(line):
             entries.append((number, match[1], match[2] or ""))
         elif line:
-            skipped.append(Skipped(f"{file}, line {number}", "names no image"))
+            skipped.append(_no_image(file, number))
     return _domain(file, entries, labelled, name, skipped, name_numbers=True)
 
 
@@ -40,42 +42,55 @@ def read_csv(
     file: Path, labelled: bool, name: str, image: str | None = None, label: str | None = None
 ) -> Domain:
     """A header that names a path column and, if `labelled`, a label column."""
-    text = _text(file)
-    path_names = [_plain(image)] if image else _PATH_COLUMNS
-    label_names = [_plain(label)] if label else _LABEL_COLUMNS
-    try:
-        for delimiter in ",;\t|":
-            reader = csv.reader(
-                io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+    lines = io.StringIO(_text(file), newline="").readlines()
+    delimiter, start, header, path_at = _header(file, lines, image)
+    label_at = None
+    if labelled:
+        label_at = find_column(str(file), header, [label] if label else LABEL_COLUMNS)
+        if label_at is None:
+            raise DataError(
+                f"{file} has no label column among {some(header)}; call it `label`, "
+                f"or name it as in {file}?label=COLUMN"
             )
-            for _, row in zip(range(_HEADER_WITHIN), reader, strict=False):
-                header = [_plain(cell) for cell in row]
-                if (path_at := _column(file, header, path_names)) is None:
-                    continue
-                label_at = _column(file, header, label_names) if labelled else None
-                if labelled and label_at is None:
-                    raise DataError(
-                        f"{file} has no label column among {some(row)}; call it `label`, "
-                        f"or name it as in {file}?label=COLUMN"
-                    )
-                entries = []
-                for cells in reader:
-                    if any(cell.strip() for cell in cells[len(header) :]):
-                        raise DataError(
-                            f"{file}, line {reader.line_num}: more cells than the header has; "
-                            f"quote any name that holds {delimiter!r}"
-                        )
-                    if any(cell.strip() for cell in cells):
-                        entries.append(
-                            (reader.line_num, _cell(cells, path_at), _cell(cells, label_at))
-                        )
-                return _domain(file, entries, labelled, name, [], name_numbers=False)
-    except csv.Error as error:
-        raise DataError(f"{file} is not valid CSV: {error}") from error
+    entries = []
+    for number, cells in _rows(file, lines, start, delimiter):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise DataError(
+                f"{file}, line {number}: more cells than the header has; "
+                f"quote any name that holds {delimiter!r}"
+            )
+        if any(cell.strip() for cell in cells):
+            entries.append((number, _cell(cells, path_at), _cell(cells, label_at)))
+    return _domain(file, entries, labelled, name, [], name_numbers=False)
+
+
+def _header(file: Path, lines: list[str], image: str | None) -> tuple[str, int, list[str], int]:
+    """The delimiter, and the number, cells and path column of the first line that has one."""
+    wanted = [image] if image else (*PATH_COLUMNS, *IMAGE_COLUMNS)
+    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
+        start = line[: csv.field_size_limit()]
+        splits = {d: next(csv.reader([start], delimiter=d, skipinitialspace=True)) for d in ",;\t|"}
+        for delimiter, cells in splits.items():
+            if (path_at := find_column(str(file), cells, wanted)) is not None:
+                return delimiter, number, cells, path_at
     raise DataError(
         f"{file} has no header with a path column; start it with the line `path,label`, "
         f"or name the column as in {file}?image=COLUMN"
     )
+
+
+def _rows(
+    file: Path, lines: list[str], start: int, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    # Unless strict, a quote that is left open swallows every later row without a word.
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = start + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{file}, line {number}: {error}; check its quotation marks") from error
 
 
 def _text(file: Path) -> str:
@@ -83,19 +98,6 @@ def _text(file: Path) -> str:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{file} is not UTF-8 text; save it as UTF-8 (`CSV UTF-8`)") from error
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading).casefold()
-
-
-def _column(file: Path, header: list[str], names: Sequence[str]) -> int | None:
-    for name in names:
-        if header.count(name) > 1:
-            raise DataError(f"{file} has more than one column called {name!r}")
-        if name in header:
-            return header.index(name)
-    return None
 
 
 def _cell(cells: list[str], index: int | None) -> str:
@@ -112,25 +114,50 @@ def _domain(
     skipped: list[Skipped],
     name_numbers: bool,
 ) -> Domain:
-    for number, path, label in entries:
-        if not path or (labelled and not label):
-            raise DataError(f"{file}, line {number}: no {'label' if path else 'path'}")
-    paths = _resolve(file, [path.replace("\\", "/") for _, path, _ in entries])
+    paths, labels = [], []
+    found = _resolve(file, [path.replace("\\", "/") for _, path, _ in entries])
+    for (number, _, label), path in zip(entries, found, strict=True):
+        if not (named_like_an_image(path) or Path(path).is_file()):  # Such as a row of totals.
+            skipped.append(_no_image(file, number))
+        elif labelled and not label:
+            raise DataError(f"{file}, line {number}: no label")
+        else:
+            paths.append(path)
+            labels.append(label)
     if not labelled:
         return Domain.of(name, paths, skipped=skipped)
-    labels = [label for _, _, label in entries]
-    if all(re.fullmatch(r"\d+\.0+", label) for label in set(labels)):
-        labels = [label.partition(".")[0] for label in labels]  # Whole numbers saved as floats.
+    labels = _whole_numbers(labels)
     numbers = _folder_names(paths, labels) if name_numbers else {}
     return Domain.of(name, paths, [numbers.get(x, x) for x in labels], numbers, skipped)
+
+
+def _no_image(file: Path, number: int) -> Skipped:
+    return Skipped(f"{file}, line {number}", "names no image")
+
+
+def _whole_numbers(labels: list[str]) -> list[str]:
+    """Undo a spreadsheet's 1.0 or 1.00E+00, where every label is a whole number."""
+    formatted = {label for label in labels if not label.isdecimal()}
+    if not all(_FLOAT.fullmatch(label) and float(label).is_integer() for label in formatted):
+        return labels
+    return [str(int(float(label))) if label in formatted else label for label in labels]
 
 
 def _resolve(file: Path, paths: list[str]) -> list[str]:
     """Paths start at the file's folder or, as in the benchmarks' lists, at the one above."""
     bases = [str(file.absolute().parent), str(file.absolute().parent.parent), str(Path.cwd())]
     sample = paths[:: max(1, len(paths) // 20)]
-    base = max(bases, key=lambda base: sum(Path(base, path).exists() for path in sample))
-    return [os.path.join(base, path) for path in paths]  # noqa: PTH118 - Path is 5 times slower.
+    base = max(bases, key=lambda b: sum(Path(b, _as_on_disk(b, p)).exists() for p in sample))
+    # Path is five times slower.
+    return [os.path.join(base, _as_on_disk(base, path)) for path in paths]  # noqa: PTH118
+
+
+def _as_on_disk(base: str, path: str) -> str:
+    """A keyboard types é as one character; files that came from a Mac spell it as two."""
+    if path.isascii():
+        return path
+    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((form for form in forms if Path(base, form).exists()), path)
 
 
 def _folder_names(paths: list[str], labels: list[str]) -> dict[str, str]:

@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from da_data.domain import Domain
+from da_data.domain import Domain, Skipped
 from da_data.errors import DataError
-from da_data.folders import IMAGE_SUFFIXES, read_folder
+from da_data.folders import IMAGE_SUFFIXES, iterate_images, read_folder
 from da_data.listings import read_csv, read_list
-from da_data.location import Location, is_benchmark, resolve
+from da_data.location import TABLE_SUFFIXES, Location, is_benchmark, resolve
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -36,6 +37,21 @@ def load_domain(data: Data, *, labelled: bool = True, split: str = "train") -> D
     return replace(domain, public_name=typed.path if not local or is_benchmark(typed) else None)
 
 
+def stream_images(name: str, skipped: list[Skipped]) -> Iterator[tuple[str, str | bytes]]:
+    """The name and content of each image in one file, beneath a folder, or in any other data.
+
+    A folder is walked as it is read. A bad `name` fails at once, before the first image.
+    """
+    path = Path(name).expanduser()
+    if path.is_file() and path.suffix.lower() not in TABLE_SUFFIXES:
+        return iter([(name, str(path))])
+    if path.is_dir() and not _parquet_files(path):
+        return ((file, file) for file in iterate_images(path, skipped))
+    domain = load_domain(name, labelled=False, split="test")
+    skipped += domain.skipped
+    return ((domain.image_name(i), domain.image(i)) for i in range(len(domain)))
+
+
 def _read(location: Location, local: bool, labelled: bool, split: str) -> Domain:
     split = location.split or split
     path = Path(location.path)
@@ -56,7 +72,11 @@ def _read(location: Location, local: bool, labelled: bool, split: str) -> Domain
         return read_folder(path, labelled, split, location.name)
     if suffix in (".csv", ".tsv"):
         return read_csv(path, labelled, location.name, location.image, location.label)
-    if suffix in IMAGE_SUFFIXES | {".zip", ".tar", ".gz", ".xlsx", ".xls"}:
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise DataError(f"{path} is a workbook; save its sheet as `CSV UTF-8`")
+    if suffix in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+        raise DataError(f"{path} is an archive; unpack it and pass the folder")
+    if suffix in IMAGE_SUFFIXES:
         raise DataError(f"{path} is not a folder, an image list, a CSV file or a Parquet file")
     return read_list(path, labelled, location.name)
 
@@ -66,7 +86,9 @@ def _read_object(data: object, labelled: bool, split: str) -> Domain:
 
     from da_data import tables
 
-    if isinstance(data, datasets.DatasetDict) and split in data:
+    if isinstance(data, datasets.DatasetDict):
+        if split not in data:
+            raise DataError(f"the DatasetDict has no {split} split; pass one of {list(data)}")
         data = data[split]
     if not isinstance(data, datasets.Dataset):
         raise DataError(f"expected a path, a name or a datasets.Dataset, not {type(data).__name__}")

@@ -5,7 +5,11 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
+from da_data.domain import class_key
 from da_data.errors import DataError
+from da_data.folders import IMAGE_SUFFIXES
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".parquet"})
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,12 @@ _DOMAINS = {
 
 def is_benchmark(location: Location) -> bool:
     benchmark, _, domain = location.path.partition("/")
-    return domain in _DOMAINS[benchmark] if benchmark in _DOMAINS else location.path in _ON_HUB
+    return _is_domain(benchmark, domain) if benchmark in _DOMAINS else location.path in _ON_HUB
+
+
+def domain_key(name: str) -> str:
+    """Archives and Hub tables spell a domain in their own ways, such as `Real World`."""
+    return "".join(filter(str.isalnum, class_key(name)))
 
 
 def resolve(location: Location) -> tuple[Location, bool]:
@@ -63,39 +72,47 @@ def resolve(location: Location) -> tuple[Location, bool]:
     if not location.path:
         raise DataError("the path of the data is empty")
     root = os.environ.get("DA_DATA")
-    benchmark, _, domain = location.path.partition("/")
-    if benchmark in _DOMAINS and not domain and not Path(benchmark).exists():
-        domain = location.domain or ""
-        if not domain:
-            names = ", ".join(f"{benchmark}/{name}" for name in _DOMAINS[benchmark])
-            raise DataError(f"{benchmark} has several domains; choose one: {names}")
     candidates = [Path(location.path).expanduser()]
-    if root:
+    if root and location.path not in _DOMAINS:  # That would be all of its domains at once.
         candidates.append(Path(root, location.path))
-        if benchmark in _DOMAINS and Path(root, benchmark).is_dir():
-            # The archives spell their folders in their own ways, such as `Real World`.
-            folders = Path(root, benchmark).iterdir()
-            candidates += [f for f in folders if f.name.lower().replace(" ", "-") == domain]
     for candidate in candidates:
         if candidate.exists():
             return replace(location, path=str(candidate)), True
-    if benchmark in _ON_HUB and (benchmark in _DOMAINS or not domain):
-        if root and any(Path(root, benchmark).glob("**/*.parquet")):
-            return replace(location, path=str(Path(root, benchmark)), domain=domain), True
-        given = {key: value for key, value in vars(location).items() if value and key != "path"}
-        return replace(_ON_HUB[benchmark], **{"domain": domain} | given), False
-    if benchmark in _DOMAINS:
-        raise DataError(
-            f"{location.path} was not found. {benchmark} is not on the Hub: unpack the official "
-            f"archive to $DA_DATA/{benchmark}, or pass a domain's folder"
-        )
-    owner, _, repository = location.path.partition("/")
-    like_a_hub_id = (
-        owner and repository and "/" not in repository and not owner.startswith((".", "~"))
-    )
-    if not like_a_hub_id or Path(owner).is_dir() or Path(repository).suffix in _FILE_SUFFIXES:
+    owner, _, name = location.path.partition("/")
+    if owner in _DOMAINS:
+        return _resolve_domain(replace(location, path=owner, domain=name or location.domain), root)
+    if location.path in _ON_HUB:
+        return _on_hub(location), False
+    like_a_hub_id = owner and name and "/" not in name and not owner.startswith((".", "~"))
+    like_a_file = Path(name).suffix.lower() in TABLE_SUFFIXES | IMAGE_SUFFIXES
+    if not like_a_hub_id or like_a_file or Path(owner).is_dir():
         raise DataError(f"no such file, folder or benchmark: {location.path}")
     return location, False
 
 
-_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+def _resolve_domain(location: Location, root: str | None) -> tuple[Location, bool]:
+    benchmark, domain = location.path, location.domain or ""
+    if not _is_domain(benchmark, domain):
+        names = ", ".join(f"{benchmark}/{name}" for name in _DOMAINS[benchmark])
+        raise DataError(f"{location.name} was not found; choose a domain of {benchmark}: {names}")
+    if root and (copy := Path(root, benchmark)).is_dir():
+        for folder in copy.iterdir():
+            if domain_key(folder.name) == domain_key(domain):
+                return replace(location, path=str(folder), domain=None), True
+        if benchmark in _ON_HUB and any(copy.glob("**/*.parquet")):
+            return replace(_on_hub(location), path=str(copy)), True
+    if benchmark not in _ON_HUB:
+        raise DataError(
+            f"{location.name} was not found. {benchmark} is not on the Hub: unpack the official "
+            f"archive to $DA_DATA/{benchmark}, or pass a domain's folder"
+        )
+    return _on_hub(location), False
+
+
+def _is_domain(benchmark: str, domain: str) -> bool:
+    return domain_key(domain) in map(domain_key, _DOMAINS[benchmark])
+
+
+def _on_hub(location: Location) -> Location:
+    given = {key: value for key, value in vars(location).items() if value and key != "path"}
+    return replace(_ON_HUB[location.path], **given)

@@ -15,12 +15,11 @@ import numpy as np
 import pyarrow as pa
 from datasets.utils import logging as datasets_logging
 
-from da_data.domain import Domain, Skipped, class_key, some
+from da_data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, find_column
+from da_data.domain import Domain, Skipped, some
 from da_data.errors import DataError
-from da_data.location import Location
+from da_data.location import Location, domain_key
 
-_IMAGE_COLUMNS = ("image", "img", "path", "file")
-_LABEL_COLUMNS = ("label", "labels", "class", "category")
 _HUB_TIMEOUT_SECONDS = 5
 
 
@@ -67,7 +66,7 @@ def read_hub(location: Location, labelled: bool, split: str) -> Domain:
             dataset = datasets.load_dataset(
                 location.path, location.config, split=split, revision=location.revision
             )
-    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+    except Exception as error:  # The HTTP client's errors share no base class with the rest.
         reason = str(error).strip().partition("\n")[0]
         raise DataError(
             f"{location.name} is no local path, and loading {location.path} from the Hub "
@@ -81,12 +80,10 @@ def read_dataset(
 ) -> Domain:
     name = location.name
     typed = [key for key, kind in dataset.features.items() if isinstance(kind, datasets.Image)]
-    image = _column(
-        dataset, name, "image", location.image, (*_IMAGE_COLUMNS[:2], *typed, *_IMAGE_COLUMNS[2:])
-    )
+    image = _column(dataset, name, "image", location.image, (*IMAGE_COLUMNS, *typed, *PATH_COLUMNS))
     kind = dataset.data.schema.field(image).type
-    if pa.types.is_nested(kind) and not pa.types.is_struct(kind):
-        raise DataError(f"the {image} column of {name} holds arrays; cast it to datasets.Image")
+    if pa.types.is_primitive(kind) or (pa.types.is_nested(kind) and not pa.types.is_struct(kind)):
+        raise DataError(f"the {image} column of {name} holds {kind}; cast it to datasets.Image")
     # Through the dataset's own order, so that a selection or a shuffle is respected.
     table = dataset.with_format("arrow")[:]
     store = ArrowImages(table[image], folder)
@@ -95,8 +92,8 @@ def read_dataset(
     if location.domain:
         column = _column(dataset, name, "domain", None, ("domain",))
         domains, _ = _names(table[column], dataset.features[column])
-        keys = {domain: _domain_key(domain) for domain in set(domains)}
-        rows = rows[[keys[domain] == _domain_key(location.domain) for domain in domains]]
+        keys = {domain: domain_key(domain) for domain in set(domains)}
+        rows = rows[[keys[domain] == domain_key(location.domain) for domain in domains]]
         if len(rows) == 0:
             raise DataError(f"{name}: no domain {location.domain!r} in {some(sorted(keys))}")
     if not labelled:
@@ -104,7 +101,9 @@ def read_dataset(
 
     typed = [key for key, kind in dataset.features.items() if isinstance(kind, datasets.ClassLabel)]
     others = [key for key in typed if key != "domain"]
-    column = _column(dataset, name, "label", location.label, (*_LABEL_COLUMNS, *others))
+    column = _column(dataset, name, "label", location.label, (*LABEL_COLUMNS, *others))
+    if pa.types.is_nested(table[column].type):
+        raise DataError(f"the {column} column of {name} holds lists; an image takes one label")
     labels, numbers = _names(table[column].take(rows), dataset.features[column])
     known = np.array([label != "" for label in labels], dtype=bool)
     skipped = [Skipped(f"{name}#{row}", "has no label") for row in rows[~known]]
@@ -117,10 +116,9 @@ def read_dataset(
 def _column(
     dataset: datasets.Dataset, name: str, role: str, given: str | None, usual: Sequence[str]
 ) -> str:
-    columns: dict[str, str] = {column.casefold(): column for column in dataset.column_names}
-    for wanted in [given] if given else usual:
-        if wanted.casefold() in columns:
-            return columns[wanted.casefold()]
+    columns: list[str] = dataset.column_names
+    if (position := find_column(name, columns, [given] if given else usual)) is not None:
+        return columns[position]
     hint = "" if role == "domain" else f"; name it by adding ?{role}=COLUMN"
     raise DataError(
         f"{name} has no {given or role} column among {some(dataset.column_names)}{hint}"
@@ -139,11 +137,7 @@ def _names(column: pa.ChunkedArray, feature: Any) -> tuple[list[str], dict[str, 
 def _text(value: object) -> str:
     if value is None or value != value:  # NaN
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _domain_key(name: str) -> str:
-    return "".join(filter(str.isalnum, class_key(name)))
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 @contextmanager
