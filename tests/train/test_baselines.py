@@ -162,5 +162,5 @@ def test_paces_name_networks_and_reach_adam(name):
     optimizers = Optimizers(method, Optimization(lr=1.0), Runtime("fp32"))
     optimizers.set_rate(1.0)
     for network, pace in [("encoder", Pace()), *method.paces().items()]:
-        (group,) = optimizers.optimizers[network].param_groups
+        (group,) = optimizers.of_network[network][0].param_groups
         assert (group["lr"], group["betas"][0]) == (pace.rate, pace.momentum)

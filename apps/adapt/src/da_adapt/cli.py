@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     adapt = command("adapt", "train a classifier for the target domain, and its baseline")
     add_domains(adapt)
     adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
-    adapt.add_argument("--method", metavar="NAME", default="tpn", help="see `da methods`")
+    adapt.add_argument("--method", metavar="NAME", default="auto", help="see `da methods`")
     adapt.add_argument(
         "--backbone", metavar="NAME", help="conv6, lenet, lenet++, conv9 or a timm model"
     )

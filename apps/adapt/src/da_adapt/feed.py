@@ -1,10 +1,11 @@
 """A run's data as tensors: resident pixels, images streamed from disk, or frozen features."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +14,17 @@ from da_adapt.inputs import Inputs
 from da_adapt.plan import Plan
 from da_adapt.recipes import AUGMENTATIONS
 from da_backbones import Encoder, Preprocessing, inference_batch_size, predicts_in_bfloat16, verify
-from da_data import Batches, DiskPool, Domain, Pool, TensorPool, as_input, decode_all, readable
+from da_data import (
+    Batches,
+    DiskPool,
+    Domain,
+    Pool,
+    TensorPool,
+    as_input,
+    decode_all,
+    draw_shots,
+    readable,
+)
 from da_train import Runtime, Task, sweep
 
 _RESIDENT_BYTES_A_DOMAIN = 256 * 2**20
@@ -81,6 +92,20 @@ class Feed:
             self.bfloat16,
         )
 
+    def moved_to_target(self) -> tuple[Self, Tensor]:
+        """With the source's features shifted to the target's mean, and that mean."""
+        source, target = (self.run(nn.Identity(), role) for role in ("source", "target"))
+        centre = target.mean(0)
+        moved = TensorPool((source + (centre - source.mean(0))).to(self.runtime.device))
+        return replace(self, pools=self.pools | {"source": moved}), centre
+
+    def sample(self, most: int) -> dict[str, Tensor]:
+        """About `most` positions of each domain, with every class of the source among them."""
+        source = self.inputs.source
+        drawn = draw_shots(source, max(1, most // len(source.classes)), seed=0)
+        of_source = torch.from_numpy(np.flatnonzero(np.isin(source.rows, drawn.rows)))
+        return {role: self.spread(role, most) for role in self.pools} | {"source": of_source}
+
     def spread(self, role: str, most: int) -> Tensor:
         """Up to `most` positions. Images are ordered by hash, so the first are a fair sample."""
         return torch.arange(min(most, len(self.pools[role])))
@@ -97,11 +122,10 @@ class TrainingSample:
     def whole(cls, feed: Feed) -> Self:
         return cls(feed, {})
 
-    @property
-    def source_labels(self) -> Tensor:
-        return self.feed.labels["source"][self.chosen.get("source", slice(None))]
+    def labels(self, domain: Literal["source", "shots"]) -> Tensor:
+        return self.feed.labels[domain][self.chosen.get(domain, slice(None))]
 
-    def embed(self, network: nn.Module, domain: Literal["source", "target"]) -> Tensor:
+    def embed(self, network: nn.Module, domain: Literal["source", "target", "shots"]) -> Tensor:
         return self.feed.run(network, domain, self.chosen.get(domain))
 
 

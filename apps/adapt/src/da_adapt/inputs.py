@@ -1,26 +1,19 @@
 """The domains of a run: loaded, matched by class name, and checked against each other."""
 
-import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
 from da_adapt.errors import UsageError
-from da_backbones import decode, verify
 from da_data import (
     Data,
     Domain,
     fingerprinted,
     load_domain,
-    read_each,
-    sample,
     shared_images,
     some,
 )
 
-_LOOKED_AT = 64
 _NAMED_IN_A_SUMMARY = 5
 
 
@@ -105,32 +98,3 @@ class Inputs:
                     yield "    ... (metrics.json and `da check` name them all)"
         if self.test and self.target and (shared := shared_images(self.test, self.target)):
             yield f"{len(shared):,} test images are also in the target, where they have no labels"
-
-
-@dataclass(frozen=True)
-class Look:
-    """What a sample of the training images shows."""
-
-    side: int
-    """The median shorter side, in the domain where it is least."""
-    channels: int
-
-
-def look_at(inputs: Inputs) -> Look:
-    sides, colour = [], False
-    for role, domain in inputs:
-        if role == "test":
-            continue
-        outcomes = list(read_each(sample(domain, _LOOKED_AT, seed=0), _side_and_colour))
-        seen = [outcome for outcome in outcomes if isinstance(outcome, tuple)]
-        if not seen:
-            raise UsageError(f"{domain.name} has no readable images ({outcomes[0]})")
-        sides.append(statistics.median_low(side for side, _ in seen))
-        colour |= any(coloured for _, coloured in seen)
-    return Look(min(sides), 3 if colour else 1)
-
-
-def _side_and_colour(image: str | bytes) -> tuple[int, bool]:
-    pixels = np.asarray(decode(image, at_least=16).convert("RGB").resize((16, 16)))
-    # JPEG leaves a few levels of tint on a grey picture.
-    return min(verify(image)), bool(np.ptp(pixels, axis=2).max() > 8)

@@ -18,7 +18,7 @@ from da_adapt import evidence, report
 from da_adapt.errors import UsageError
 from da_adapt.estimate import estimate_seconds, in_words
 from da_adapt.feed import Feed, FeedBuilder, PixelMemo
-from da_adapt.inputs import Inputs, look_at
+from da_adapt.inputs import Inputs
 from da_adapt.outputs import Outcome, write_outputs
 from da_adapt.plan import Plan, check_request, make_plan
 from da_adapt.run_folder import RUN_FORMAT_VERSION, RunFolder
@@ -58,7 +58,7 @@ def adapt(
     *,
     labeled_target: "Data | None" = None,
     test: "Data | None" = None,
-    method: str = "tpn",
+    method: str = "auto",
     backbone: str | nn.Module | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
@@ -96,7 +96,7 @@ def adapt(
             print(line, file=sys.stderr)
 
     inputs = Inputs.load(source, target, labeled_target, test)
-    plan = make_plan(method, inputs, look_at(inputs), given)
+    plan = make_plan(method, inputs, given)
     encoder = initial_encoder(plan, module, runtime)
     builder = FeedBuilder(plan, encoder, runtime, {} if memo is None else memo)
     inputs = builder.readable(inputs)

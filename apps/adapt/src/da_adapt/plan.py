@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from da_adapt import recipes
 from da_adapt.errors import UsageError
-from da_adapt.inputs import Inputs, Look
+from da_adapt.inputs import Inputs
+from da_adapt.look import colour_tells_classes, look_at
 from da_adapt.settings import Settings, convert, fill, keys_of, refuse_unknown
 from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, Precision, default_preprocessing
 from da_train import Optimization, method_named
@@ -21,7 +22,7 @@ _MAX_BATCH_SIZE = 65_536
 class Options:
     steps: int
     batch_size: int
-    augment: Literal["none", "light", "strong", "photo"]
+    augment: Literal["none", "light", "shape", "strong", "photo"]
     depth: Depth
     image_size: int
     channels: int
@@ -30,6 +31,8 @@ class Options:
     precision: Precision = "auto"
     freeze_batch_norm: bool = False
     dropout: bool = True
+    centre_domains: bool = False
+    """Over a frozen backbone: give each domain's features zero mean."""
     baseline: bool = True
 
 
@@ -64,7 +67,7 @@ def check_request(method: str, settings: Settings) -> None:
     refuse_unknown(settings, keys_of(kinds), method)
 
 
-def make_plan(method: str, inputs: Inputs, look: Look, settings: Settings) -> Plan:
+def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
     kind = method_named(method)
     if "shots" in kind.views and inputs.shots is None:
         raise UsageError(f"{method} needs labelled target images: add --labeled-target DATA")
@@ -75,6 +78,7 @@ def make_plan(method: str, inputs: Inputs, look: Look, settings: Settings) -> Pl
             f"{method} does not use --labeled-target; leave it out, or choose auto or dsne"
         )
 
+    look = look_at(inputs)
     small = look.side <= SMALL_UP_TO
     backbone = settings.get("backbone") or _default_backbone(method, small)
     pretrained = backbone not in SMALL_NETWORKS and (backbone != CUSTOM or not small)
@@ -88,18 +92,26 @@ def make_plan(method: str, inputs: Inputs, look: Look, settings: Settings) -> Pl
     recipe = _recipe(backbone, pretrained, depth)
     native_size = look.side if backbone == CUSTOM and small else None
     preprocessing = default_preprocessing(backbone, native_size, 3 if pretrained else look.channels)
-    seen = {
+    seen: dict[str, Any] = {
         "backbone": backbone,
         "depth": depth,
         "image_size": preprocessing.size,
         "channels": preprocessing.channels,
         "freeze_batch_norm": depth == "last",
+        "centre_domains": depth == "adapter" and "target" in kind.views,
         "embedding_size": getattr(SMALL_NETWORKS.get(backbone), "embedding_size", 64),
     }
+    if recipe == "conv6":
+        seen["steps"] = recipes.steps_for(len(inputs.target or inputs.source))
+        seen |= (
+            recipes.KEEP_COLOUR if colour_tells_classes(inputs.source) else recipes.IGNORE_COLOUR
+        )
     merged = {
         **seen,
         **recipes.RECIPES[recipe],
-        **recipes.METHOD_RECIPES.get((recipe, method), {}),
+        **recipes.METHOD_RECIPES.get(
+            (recipe, method.removesuffix("-gen").removesuffix("-task")), {}
+        ),
         **settings,
     }
     plan = Plan(
@@ -112,6 +124,8 @@ def make_plan(method: str, inputs: Inputs, look: Look, settings: Settings) -> Pl
         fill(Housekeeping, merged),
     )
     _check(plan)
+    if plan.options.centre_domains and (depth != "adapter" or inputs.target is None):
+        raise UsageError("centre_domains needs a frozen backbone (depth=adapter) and a TARGET")
     return plan
 
 

@@ -1,14 +1,23 @@
 """Default settings. They depend on the kind of network and the method, never on a data set."""
 
+from dataclasses import replace
+
 from da_adapt.settings import Settings
 from da_data import Augment, Augmentation
 
 SMALL_DEFAULT, PAPER_DEFAULT = "conv6", "lenet"
 PHOTO_DEFAULT = "vit_small_patch14_dinov2.lvd142m"
 
-_LIGHT = Augmentation(zoom=0.25, stretch=0.2, rotate=0.2, shear=0.15, shift=0.12, gamma=0.7)
+_LIGHT = Augmentation(
+    zoom=0.35, stretch=0.2, rotate=0.2, shear=0.15, shift=0.12, plain_margin=True, gamma=0.7
+)
 _NUDGE = Augmentation(zoom=0.06, shift=0.06)
-_STRONG = Augmentation(0.35, 0, 0.25, 0.25, 0.25, 0.15, gamma=0.6, colour=0.7, cutout=0.35)
+_SHAPE = Augmentation(
+    zoom=0.35, stretch=0.25, rotate=0.25, shear=0.25, shift=0.15, bend=0.12, blur=0.04, cutout=0.35
+)
+_STRONG = replace(
+    _SHAPE, full_range=True, gamma=0.6, colour=0.7, invert=0.5, lighting=0.25, noise=0.1
+)
 _CROP = Augmentation(crop=0.3, stretch=0.1, shift=0.1, flip=True)
 _CROP_AND_COLOUR = Augmentation(
     crop=0.5, stretch=0.2, rotate=0.15, shift=0.15, flip=True, gamma=0.4, colour=0.4, cutout=0.4
@@ -17,20 +26,33 @@ _CROP_AND_COLOUR = Augmentation(
 AUGMENTATIONS: dict[str, dict[str, Augment]] = {
     "none": {},
     "light": {"source": _LIGHT, "shots": _LIGHT, "target_strong": _LIGHT},
+    "shape": {"source": _SHAPE, "shots": _SHAPE, "target": _NUDGE, "target_strong": _SHAPE},
     "strong": {"source": _STRONG, "shots": _STRONG, "target": _NUDGE, "target_strong": _STRONG},
     "photo": {"source": _CROP, "shots": _CROP, "target": _CROP, "target_strong": _CROP_AND_COLOUR},
 }
 
+KEEP_COLOUR: Settings = {"augment": "shape", "instance_norm": False}
+IGNORE_COLOUR: Settings = {"augment": "strong", "instance_norm": True}
+
 RECIPES: dict[str, Settings] = {
-    "paper-network": {"steps": 1500, "batch_size": 64, "augment": "light", "lr": 1e-3},
-    "conv6": {"steps": 1000, "batch_size": 50, "augment": "strong", "lr": 3e-3},
+    "paper-network": {"steps": 800, "batch_size": 64, "augment": "light", "lr": 1e-3},
+    "conv6": {
+        "batch_size": 50,
+        "radius": 8.0,
+        "optimizer": "muon",
+        "lr": 3e-3,
+        "weight_decay": 0.05,
+        "schedule": "plateau",
+    },
     "adapter": {
-        "steps": 500,
-        "batch_size": 128,
+        "steps": 200,
+        "batch_size": 256,
         "augment": "none",
         "embedding_size": 256,
         "adapter": True,
-        "radius": 4.0,
+        "radius": 8.0,
+        "feature_dropout": 0.3,
+        "lr": 2e-3,
     },
     "fine-tuning": {
         "steps": 500,
@@ -43,4 +65,12 @@ RECIPES: dict[str, Settings] = {
     },
 }
 
-METHOD_RECIPES: dict[tuple[str, str], Settings] = {}
+METHOD_RECIPES: dict[tuple[str, str], Settings] = {
+    ("adapter", "auto"): {"centre_domains": False, "clusters": 0.7, "balance": 1.0, "decay": 0.95},
+    ("adapter", "tpn"): {"radius": 1.0, "temperature": 1 / 7, "feature_dropout": 0.0},
+}
+
+
+def steps_for(images: int) -> int:
+    """For a network trained from scratch: more images can teach more, at a falling rate."""
+    return min(3000, max(800, int(round(16 * images**0.5, -2))))

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from da_adapt.feed import Feed, TrainingSample
 from da_adapt.plan import Plan
 from da_backbones import Classifier, Encoder, Head, default_preprocessing, last_blocks
-from da_data import draw_shots
 from da_train import History, Method, Runtime, Task, Trainer, method_named
 
 _WATCHED_IMAGES = 400
 _WATCHED_STREAMED_IMAGES = 64
 _STANDARDISING_IMAGES = 128
+_PREPARING_FEATURES, _PREPARING_IMAGES = 4096, 1024
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Trained:
     """What the feed's tensors go into: the encoder, or only its embedding layer."""
     head: Head
     history: History
+    feed: Feed
+    """The data as this model takes it."""
 
     def classifier(
         self, initial: Encoder, classes: tuple[str, ...], info: dict[str, Any]
@@ -84,7 +86,13 @@ def train(
     progress: bool,
 ) -> Trained:
     plan, options = feed.plan, feed.plan.options
-    method = build_method(name, plan, feed.trainable_copy(encoder), feed.task(encoder))
+    network = feed.trainable_copy(encoder)
+    if options.centre_domains and name != plan.baseline_method:
+        feed, centre = feed.moved_to_target()
+        network.get_buffer("centre").copy_(centre)
+    method = build_method(name, plan, network, feed.task(encoder))
+    most = _PREPARING_FEATURES if feed.frozen else _PREPARING_IMAGES
+    method.prepare(TrainingSample(feed, feed.sample(most)))
     trainer = Trainer(
         options.steps,
         plan.optimization,
@@ -100,21 +108,14 @@ def train(
     )
     history = trainer.fit(method, feed.batches())
     network, head = method.result(TrainingSample.whole(feed))
-    return Trained(network, head.to(feed.runtime.device), history)
+    return Trained(network, head.to(feed.runtime.device), history, feed)
 
 
 def watched_positions(feed: Feed) -> dict[str, Tensor]:
     """The fixed images of each domain that the report follows through training."""
     cheap = feed.frozen or feed.plan.options.image_size <= 64
     most = _WATCHED_IMAGES if cheap else _WATCHED_STREAMED_IMAGES
-    watched = {role: feed.spread(role, most) for role in feed.pools if role != "shots"}
-    # Every class is there, since a head may be built from the source's class means.
-    source = feed.inputs.source
-    drawn = draw_shots(source, max(1, most // len(source.classes)), seed=0)
-    watched["source"] = torch.isin(
-        torch.from_numpy(source.rows), torch.from_numpy(drawn.rows)
-    ).nonzero()[:, 0]
-    return watched
+    return {role: chosen for role, chosen in feed.sample(most).items() if role != "shots"}
 
 
 def _observer(feed: Feed) -> Callable[[Method[Any]], dict[str, Tensor]]:

@@ -30,6 +30,7 @@ class Architecture:
     adapter: bool = False
     radius: float | None = None
     instance_norm: bool = False
+    feature_dropout: float = 0.0
 
 
 def default_preprocessing(
@@ -60,8 +61,9 @@ class Features(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if self.instance_norm:
+            # One scale for all channels: a nearly flat one would otherwise become loud noise.
             images = images - images.mean((2, 3), keepdim=True)
-            images = images * (images.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
+            images = images * (images.square().mean((1, 2, 3), keepdim=True) + 1e-4).rsqrt()
         else:
             images = (images - self.mean) / self.std
         features: Tensor = self.backbone(images.contiguous(memory_format=torch.channels_last))
@@ -80,6 +82,7 @@ class Embedding(nn.Module):
         width = architecture.embedding_size
         self.features = features
         self.size = features if self.adapter else width
+        self.dropout = nn.Dropout(architecture.feature_dropout)
         self.layers = nn.Sequential(nn.Linear(features, width))
         if self.adapter:
             back = nn.Linear(width, features)
@@ -97,10 +100,10 @@ class Embedding(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         if self.adapter:
-            features = (features - self.centre) * self.scale
+            features = self.dropout((features - self.centre) * self.scale)
             embeddings: Tensor = features + self.layers(features)
         else:
-            embeddings = self.layers(features)
+            embeddings = self.layers(self.dropout(features))
         embeddings = embeddings.to(torch.promote_types(embeddings.dtype, torch.float32))
         return functional.normalize(embeddings) * self.radius if self.radius else embeddings
 

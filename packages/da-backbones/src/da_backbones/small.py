@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def lenet(channels: int, size: int) -> nn.Module:
@@ -53,20 +53,34 @@ def conv9(channels: int, size: int) -> nn.Module:
 def conv6(channels: int, size: int) -> nn.Module:
     """Six convolutions sized for a laptop: the first has stride 2, as full-size maps cost most."""
 
-    def block(inputs: int, width: int, kernel: int = 3, stride: int = 1) -> nn.Module:
-        convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
-        return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+    def block(inputs: int, width: int, pool: bool = False) -> nn.Module:
+        convolution = nn.Conv2d(inputs, width, 3, padding=1, bias=False)
+        pooling = [nn.MaxPool2d(2)] if pool else []
+        return nn.Sequential(convolution, *pooling, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
     return nn.Sequential(
-        block(channels, 32, 5, 2),
-        block(32, 32),
-        block(32, 64, stride=2),
-        block(64, 64),
-        block(64, 128, stride=2),
+        nn.Sequential(nn.Conv2d(channels, 32, 4, 2, 1, bias=False), nn.BatchNorm2d(32), _Abs()),
+        block(32, 32, pool=True),
+        block(32, 64),
+        block(64, 64, pool=True),
+        block(64, 128),
         block(128, 128),
-        nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(),
+        _MeanPool(),
     )
+
+
+class _Abs(nn.Module):
+    """An edge looks the same dark on light as light on dark, unless a bias learns otherwise."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.abs()
+
+
+class _MeanPool(nn.Module):
+    """Unlike that of `AdaptiveAvgPool2d`, its gradient stays channels-last."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).mean((1, 2))
 
 
 @dataclass(frozen=True)

@@ -83,12 +83,11 @@ class Pace:
 
 
 class TrainingSet(Protocol):
-    """The whole training set, unaugmented, for methods that end with a pass over it."""
+    """The training set, unaugmented, for methods that start or end with a pass over it."""
 
-    @property
-    def source_labels(self) -> Tensor: ...
+    def labels(self, domain: Literal["source", "shots"]) -> Tensor: ...
 
-    def embed(self, network: nn.Module, domain: Literal["source", "target"]) -> Tensor: ...
+    def embed(self, network: nn.Module, domain: Literal["source", "target", "shots"]) -> Tensor: ...
 
 
 ConfigT = TypeVar("ConfigT")
@@ -118,6 +117,9 @@ class Method(nn.Module, Generic[ConfigT]):
     def build(self) -> None:
         """Create the networks beside the encoder."""
         self.head = self.new_head()
+
+    def prepare(self, data: TrainingSet) -> None:
+        """Look at a sample of the data before training. It is called again before a resume."""
 
     def paces(self) -> dict[str, Pace]:
         """The networks, by name, that learn at a pace of their own."""

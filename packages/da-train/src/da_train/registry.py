@@ -5,6 +5,7 @@ from typing import Any
 from da_train.errors import TrainingError
 from da_train.method import Method
 from da_train.methods.adda import ADDA
+from da_train.methods.auto import Auto
 from da_train.methods.ccsa import CCSA
 from da_train.methods.cdan import CDAN
 from da_train.methods.coral import CORAL
@@ -28,6 +29,7 @@ from da_train.methods.tpn import TPN, TPNGeneral, TPNTask
 from da_train.methods.vada import VADA
 
 METHODS: dict[str, type[Method[Any]]] = {
+    "auto": Auto,
     "source-only": SourceOnly,
     "tpn": TPN,
     "tpn-gen": TPNGeneral,

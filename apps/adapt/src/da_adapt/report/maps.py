@@ -51,7 +51,7 @@ def gather(feed: Feed, adapted: Trained, baseline: Trained | None) -> dict[str, 
             continue
         head, gathered[name] = copy.deepcopy(model.head).cpu(), {}
         for role, chosen in _mapped_positions(feed).items():
-            embeddings = feed.run(model.network, role, chosen)
+            embeddings = model.feed.run(model.network, role, chosen)
             gathered[name][f"{role}_embeddings"] = embeddings
             gathered[name][f"{role}_labels"] = head(embeddings).argmax(1)
     return gathered

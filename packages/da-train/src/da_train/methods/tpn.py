@@ -20,7 +20,7 @@ class TPNConfig:
     """The weight of the class-level loss, Eq. 5."""
     beta: float = 1.0
     """The weight of the sample-level loss, Eq. 7."""
-    kernel: Literal["linear", "gaussian"] = "gaussian"
+    kernel: Literal["linear", "gaussian"] = "linear"
     threshold: float = 0.6
     temperature: float = 1.0
     pretrain: float = 0.1
@@ -72,7 +72,7 @@ class TPN(Method[TPNConfig]):
         config = self.config
         return self.encoder, prototype_head(
             data.embed(self.encoder, "source"),
-            data.source_labels,
+            data.labels("source"),
             data.embed(self.encoder, "target"),
             self.task.num_classes,
             config.temperature,

@@ -1,0 +1,35 @@
+"""The project's checks. They run in the current environment, so that torch is installed once."""
+
+import nox
+
+nox.options.default_venv_backend = "none"
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    session.run(
+        "pytest", "-q", "-n", "logical", "--maxprocesses=4", "--dist=loadfile", *session.posargs
+    )
+
+
+@nox.session
+def packaging(session: nox.Session) -> None:
+    """Build every distribution, and install each outside the checkout."""
+    session.run("pytest", "-q", "-m", "packaging", "tests/packaging", *session.posargs)
+
+
+@nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """Accuracy on real data (set DA_DATA), and behaviour at scale."""
+    session.run("pytest", "-v", "-m", "slow", *session.posargs)
