@@ -12,7 +12,8 @@ from tables import Results, markdown
 from tasks import Catalogue, Split, digits
 
 TASKS = ("M→U", "U→M", "S→M")
-SETTINGS = {"backbone": "lenet"}
+SETTINGS: dict[str, Any] = {"backbone": "lenet"}
+FROM_SVHN = {"steps": 1200, "channels": 1, "instance_norm": True}
 PAPER = {
     "source-only": (75.2, 57.1, 60.1),
     "dann": (77.1, 73.0, 73.9),
@@ -73,10 +74,11 @@ def each_prototype_set(run: Run, split: Split) -> dict[str, Any]:
 
 def rows_of(task: str) -> list[Row]:
     data, seeds = partial(paper_split, task=task), 1 if task == "S→M" else 3
-    plain = SETTINGS | {"augment": "none"}
+    settings = SETTINGS | (FROM_SVHN if task == "S→M" else {})
+    plain = settings | {"augment": "none"}
     rows = [
-        Row("tpn", task, "tpn", data, 3, SETTINGS, task != "S→M", each_prototype_set),
-        Row("source-only", task, "source-only", data, 3, SETTINGS),
+        Row("tpn", task, "tpn", data, 3, settings, task != "S→M", each_prototype_set),
+        Row("source-only", task, "source-only", data, 3, settings),
         Row("tpn, no augmentation", task, "tpn", data, seeds, plain),
         Row("source-only, no augmentation", task, "source-only", data, seeds, plain),
         Row(
@@ -85,12 +87,12 @@ def rows_of(task: str) -> list[Row]:
             "source-only",
             partial(target_as_source, task=task),
             1,
-            SETTINGS,
+            settings,
         ),
     ]
-    rows += [Row(name, task, name, data, 1, SETTINGS) for name in ("tpn-gen", "tpn-task")]
-    rows += [Row(name, task, name, data, seeds, SETTINGS) for name in (*RIVALS, *RIVALS_SINCE)]
-    rows += [Row(name, task, name, data, 1, SETTINGS) for name in GENERATIVE]
+    rows += [Row(name, task, name, data, 1, settings) for name in ("tpn-gen", "tpn-task")]
+    rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
+    rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]
     if task == "M→U":
         short = {"backbone": "conv9", "steps": 400, "batch_size": 40}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))

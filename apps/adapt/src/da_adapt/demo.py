@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from da_data import Domain
 
 _FONT_PATTERNS = ("DejaVuSans*.ttf", "DejaVuSerif*.ttf", "STIXGeneral*.ttf", "cm[brst]*10.ttf")
-_SIDE, _DRAWN_SIDE, _FONT_SIZE = 28, 84, 84
+_SIDE, _DRAWN_SIDE = 28, 84
 _TEST_IMAGES = 600
 
 
@@ -36,7 +36,7 @@ def _printed_digits() -> Domain:
             "cmsy"
         ):  # These hold symbols, not digits.
             continue
-        font = ImageFont.truetype(file, _FONT_SIZE)
+        font = ImageFont.truetype(file, _DRAWN_SIDE)
         for digit in "0123456789":
             for stroke in (0, 1, 2):
                 canvas = Image.new("L", (_DRAWN_SIDE, _DRAWN_SIDE))

@@ -109,9 +109,7 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
     merged = {
         **seen,
         **recipes.RECIPES[recipe],
-        **recipes.METHOD_RECIPES.get(
-            (recipe, method.removesuffix("-gen").removesuffix("-task")), {}
-        ),
+        **recipes.METHOD_RECIPES[recipe].get(method, {}),
         **settings,
     }
     plan = Plan(

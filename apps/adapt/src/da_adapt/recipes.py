@@ -34,6 +34,7 @@ AUGMENTATIONS: dict[str, dict[str, Augment]] = {
 KEEP_COLOUR: Settings = {"augment": "shape", "instance_norm": False}
 IGNORE_COLOUR: Settings = {"augment": "strong", "instance_norm": True}
 
+_PRETRAINED: Settings = {"embedding_size": 256, "adapter": True, "radius": 8.0, "lr": 2e-3}
 RECIPES: dict[str, Settings] = {
     "paper-network": {"steps": 800, "batch_size": 64, "augment": "light", "lr": 1e-3},
     "conv6": {
@@ -45,32 +46,48 @@ RECIPES: dict[str, Settings] = {
         "schedule": "plateau",
     },
     "adapter": {
+        **_PRETRAINED,
         "steps": 200,
         "batch_size": 256,
         "augment": "none",
-        "embedding_size": 256,
-        "adapter": True,
-        "radius": 8.0,
         "feature_dropout": 0.3,
-        "lr": 2e-3,
     },
     "fine-tuning": {
+        **_PRETRAINED,
         "steps": 500,
         "batch_size": 32,
         "augment": "photo",
-        "embedding_size": 256,
-        "adapter": True,
-        "radius": 4.0,
-        "backbone_lr_factor": 0.05,
+        "backbone_lr_factor": 0.02,
     },
 }
 
-METHOD_RECIPES: dict[tuple[str, str], Settings] = {
-    ("adapter", "auto"): {"centre_domains": False, "clusters": 0.7, "balance": 1.0, "decay": 0.95},
-    ("adapter", "tpn"): {"radius": 1.0, "temperature": 1 / 7, "feature_dropout": 0.0},
+# TPN's scores and its class-level loss both depend on the embedding's length.
+_TPN_FROM_SCRATCH: Settings = {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4}
+_TPN_PRETRAINED: Settings = {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0}
+_AUTO_PRETRAINED: Settings = {
+    "centre_domains": False,
+    "clusters": 0.4,
+    "threshold": 0.45,
+    "balance": 0.0,
+    "decay": 0.95,
+}
+_SLOW_ADDA: Settings = {"rate": 0.1, "discriminator_rate": 10.0}
+
+_FROM_SCRATCH_METHODS = dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_FROM_SCRATCH)
+_PRETRAINED_METHODS = {
+    **dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_PRETRAINED),
+    "auto": _AUTO_PRETRAINED,
+    "adda": _SLOW_ADDA,
+    "mcc": {"weight": 1.0},
+}
+METHOD_RECIPES: dict[str, dict[str, Settings]] = {
+    "paper-network": _FROM_SCRATCH_METHODS,
+    "conv6": _FROM_SCRATCH_METHODS,
+    "adapter": _PRETRAINED_METHODS,
+    "fine-tuning": _PRETRAINED_METHODS,
 }
 
 
 def steps_for(images: int) -> int:
     """For a network trained from scratch: more images can teach more, at a falling rate."""
-    return min(3000, max(800, int(round(16 * images**0.5, -2))))
+    return min(3000, max(800, int(round(24 * images**0.5, -2))))

@@ -20,6 +20,7 @@ _SHRINKAGE = 3.0
 """Of the within-class covariance towards the identity."""
 _SAME_DOMAIN, _NEW_DOMAIN = 1.1, 1.5
 """The range of `_remoteness` over which the clusters go from no weight to full weight."""
+_ENOUGH_A_CLASS = 15
 _CLEARLY_BETTER = 0.25
 
 
@@ -36,7 +37,7 @@ class ClusterLabels(nn.Module):
 
     It estimates the target's class shares, so classes may be rare or absent. `trust` is 0 when the
     target lies as near to the source as the source does to itself, where a trained head does
-    better than clusters.
+    better than clusters, and is low when the target is too small to have any.
     """
 
     trust: Tensor
@@ -58,6 +59,7 @@ class ClusterLabels(nn.Module):
         super().__init__()
         source, target = normalize(source), normalize(target)
         trust = (_remoteness(source, target) - _SAME_DOMAIN) / (_NEW_DOMAIN - _SAME_DOMAIN)
+        trust = trust.clamp(0, 1) * min(1.0, len(target) / (_ENOUGH_A_CLASS * num_classes))
         known = torch.zeros(0, num_classes)
         if shots is not None:
             target = torch.cat([normalize(shots[0]), target])
@@ -75,7 +77,7 @@ class ClusterLabels(nn.Module):
         gain = _misfit(means, target, centred) - _misfit(means, target, plain)
         best = plain if gain > _CLEARLY_BETTER * means.var(0, correction=0).sum() else centred
 
-        state = {"trust": trust.clamp(0, 1), "whitening": whitening, **best._asdict()}
+        state = {"trust": trust, "whitening": whitening, **best._asdict()}
         for name, tensor in (state | {"sample": normalize(target - best.offset)}).items():
             self.register_buffer(name, tensor)
 

@@ -16,9 +16,9 @@ from da_train.teacher import Teacher
 class ADDAConfig:
     pretrain: float = 0.4
     """The share of the steps on the source alone."""
-    rate: float = 0.1
-    """A factor on the learning rate after that: no label holds the encoder in place any more."""
-    discriminator_rate: float = 10.0
+    rate: float = 0.8
+    """A factor on the learning rate after that."""
+    discriminator_rate: float = 2.0
     """How many times faster than the encoder the discriminator learns."""
     width: int = 500
     """Of the discriminator's hidden layers."""
@@ -34,7 +34,8 @@ class ADDA(Method[ADDAConfig]):
         self.discriminator = Discriminator(self.task.embedding_size, self.config.width)
 
     def paces(self) -> dict[str, Pace]:
-        return {"discriminator": Pace(self.config.discriminator_rate, ADVERSARY.momentum)}
+        discriminator = Pace(self.config.discriminator_rate, ADVERSARY.momentum)
+        return {"encoder": ADVERSARY, "discriminator": discriminator}
 
     def stages(self) -> list[Stage]:
         share, rate = self.config.pretrain, self.config.rate

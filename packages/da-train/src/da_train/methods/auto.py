@@ -1,4 +1,7 @@
-"""The default: a teacher labels the target, and TPN and d-SNE draw the domains together."""
+"""The default: a teacher labels the target, while TPN and d-SNE draw the domains together.
+
+All domains share one pass, so that a target with missing classes cannot skew BatchNorm.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,21 +18,27 @@ from da_train.context import Context
 from da_train.method import Batch, Method, Stage, TrainingSet, Update, View
 from da_train.teacher import Teacher
 
+_TPN_TEMPERATURE = 0.2
+_SHARE_MEMORY = 0.98
+
 
 @dataclass(frozen=True)
 class AutoConfig:
-    pretrain: float = 0.2
-    ramp: float = 0.2
+    pretrain: float = 0.03
+    """The share of the steps on labelled images alone."""
+    ramp: float = 0.4
+    """The share of the remaining steps over which the target's losses grow to full weight."""
+    consistency_weight: float = 1.0
+    tpn_weight: float = 0.6
+    dsne_weight: float = 0.1
     threshold: float = 0.6
     decay: float = 0.98
-    tpn_weight: float = 0.3
-    dsne_weight: float = 0.1
-    balance: float = 3.0
-    separate: bool = False
-    own: bool = False
-    fade: float = 0.0
-    weight: float = 1.0
+    """Of the teacher, which is what ships."""
+    balance: float = 1.1
+    """The most that a class's logit moves against its estimated share of the target. It keeps a
+    class from starving, yet is too little to fill one that is absent."""
     clusters: float = 0.0
+    """The weight of `ClusterLabels` beside the teacher; for pretrained encoders."""
 
 
 class Auto(Method[AutoConfig]):
@@ -39,10 +48,11 @@ class Auto(Method[AutoConfig]):
     optional_views = ("shots", "target", "target_strong")
 
     shares: Tensor
+    """Each class's running share of the teacher's predictions, relative to an even one."""
 
     def build(self) -> None:
         super().build()
-        self.teacher = Teacher(self.encoder, self.head, own_statistics=self.config.own)
+        self.teacher = Teacher(self.encoder, self.head)
         self.register_buffer("shares", torch.ones(self.task.num_classes))
 
     def prepare(self, data: TrainingSet) -> None:
@@ -52,10 +62,8 @@ class Auto(Method[AutoConfig]):
         shots = None
         if self.task.has_shots:
             shots = data.embed(self.encoder, "shots"), data.labels("shots")
-        labeller = ClusterLabels(
-            source, data.labels("source"), target, self.task.num_classes, shots
-        )
-        self.clusters = Teacher(self.encoder, labeller)
+        labels = ClusterLabels(source, data.labels("source"), target, self.task.num_classes, shots)
+        self.clusters = Teacher(self.encoder, labels)
 
     def stages(self) -> list[Stage]:
         labelled: tuple[View, ...] = ("source", "shots") if self.task.has_shots else ("source",)
@@ -72,63 +80,61 @@ class Auto(Method[AutoConfig]):
         self.teacher.follow(self.encoder, self.head, decay=0)
 
     def labelled_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
-        embeddings = ctx.embed(self.encoder, batch.source, *self.shots(batch))
-        yield Update("encoder", "head", **self.labelled_losses(batch, *embeddings))
+        labelled = ctx.embed(self.encoder, *self.labelled(batch))
+        yield Update("encoder", "head", **self.labelled_losses(batch, *labelled))
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
-        (taught,) = ctx.embed(self.teacher, batch.target)
-        beliefs = self.balanced(taught, ctx).softmax(1)
-        if config.clusters:
-            (clustered,) = ctx.embed(self.clusters, batch.target)
-            beliefs = beliefs.lerp(clustered.float(), config.clusters * self.clusters.head.trust)
-        confidence, labels = beliefs.max(1)
+        confidence, labels = self.beliefs(batch.target, ctx).max(1)
         confident = confidence > config.threshold
-        if config.separate:
-            (source,) = ctx.embed(self.encoder, batch.source)
-            target, *shots = ctx.embed(self.encoder, batch.target_strong, *self.shots(batch))
-        else:
-            source, target, *shots = ctx.embed(
-                self.encoder, batch.source, batch.target_strong, *self.shots(batch)
-            )
-        ramp = min(1.0, ctx.progress / config.ramp)
-        losses = self.labelled_losses(batch, source, *shots)
-        losses["target"] = (
-            config.weight * ramp * pseudo_label_loss(self.head(target), labels, confident)
+        target, *labelled = ctx.embed(self.encoder, batch.target_strong, *self.labelled(batch))
+        consistency = pseudo_label_loss(self.head(target), labels, confident)
+        tpn = tpn_loss(
+            normalize(labelled[0]),
+            batch.source_labels,
+            normalize(target),
+            self.task.num_classes,
+            temperature=_TPN_TEMPERATURE,
         )
-        if config.tpn_weight:
-            terms = tpn_loss(
-                normalize(source),
-                batch.source_labels,
-                normalize(target),
-                self.task.num_classes,
-                temperature=0.2,
-            )
-            losses["tpn"] = ramp * config.tpn_weight * (terms.general + terms.task)
-        yield Update("encoder", "head", **losses)
+        ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0
+        yield Update(
+            "encoder",
+            "head",
+            **self.labelled_losses(batch, *labelled),
+            consistency=ramp * config.consistency_weight * consistency,
+            tpn=ramp * config.tpn_weight * (tpn.general + tpn.task),
+        )
         ctx.record(confident=confident.float().mean())
-        self.teacher.follow(self.encoder, self.head, config.decay)
+        self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
 
-    def balanced(self, logits: Tensor, ctx) -> Tensor:
-        self.shares.lerp_(logits.float().softmax(1).mean(0) * self.task.num_classes, 0.02)
-        cap = self.config.balance
-        return (
-            logits - (1 - self.config.fade * ctx.progress) * self.shares.clamp(1 / cap, cap).log()
-        )
+    def beliefs(self, target: Tensor, ctx: Context) -> Tensor:
+        """The class probabilities that the student learns from."""
+        config = self.config
+        logits = ctx.embed(self.teacher, target)[0].float()
+        self.shares.lerp_(logits.softmax(1).mean(0) * self.task.num_classes, 1 - _SHARE_MEMORY)
+        beliefs = (logits - self.shares.log().clamp(-config.balance, config.balance)).softmax(1)
+        if not config.clusters:
+            return beliefs
+        (clustered,) = ctx.embed(self.clusters, target)
+        trust = self.clusters.head.get_buffer("trust")
+        return beliefs.lerp(clustered.float(), config.clusters * trust)
 
-    def shots(self, batch: Batch) -> list[Tensor]:
-        return [batch.shots] if self.task.has_shots else []
+    def labelled(self, batch: Batch) -> list[Tensor]:
+        return [batch.source, batch.shots] if self.task.has_shots else [batch.source]
 
     def labelled_losses(
         self, batch: Batch, source: Tensor, shots: Tensor | None = None
     ) -> dict[str, Tensor]:
         losses = {"source": cross_entropy(self.head(source), batch.source_labels)}
         if shots is not None:
-            ours = normalize(source), batch.source_labels
-            theirs = normalize(shots), batch.shot_labels
-            neighbours = dsne_loss(*ours, *theirs) + dsne_loss(*theirs, *ours)
+            old, new = (
+                (normalize(source), batch.source_labels),
+                (normalize(shots), batch.shot_labels),
+            )
             losses["shots"] = cross_entropy(self.head(shots), batch.shot_labels)
-            losses["dsne"] = self.config.dsne_weight * neighbours
+            losses["dsne"] = self.config.dsne_weight * (
+                dsne_loss(*old, *new) + dsne_loss(*new, *old)
+            )
         return losses
 
     def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:

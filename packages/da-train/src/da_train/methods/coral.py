@@ -13,7 +13,7 @@ from da_train.method import Batch, Method, Update
 
 @dataclass(frozen=True)
 class CORALConfig:
-    weight: float = 10.0
+    weight: float = 1.0
     standardize: bool = True
     """Divide the embeddings by their overall spread. The paper does not, and must then pick a
     weight for each network, as the loss grows with the fourth power of their scale."""

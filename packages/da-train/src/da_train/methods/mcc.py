@@ -12,7 +12,8 @@ from da_train.method import Batch, Method, Update
 
 @dataclass(frozen=True)
 class MCCConfig:
-    weight: float = 1.0
+    weight: float = 0.3
+    """The paper has 1, which locks in the early mistakes of a network trained from scratch."""
     temperature: float = 2.5
 
 
