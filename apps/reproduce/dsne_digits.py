@@ -7,7 +7,7 @@ from study import Row, Study
 from tables import Results, markdown
 from tasks import DIGIT_TASKS, digits
 
-SETTINGS = {"backbone": "conv6"}
+SETTINGS = {"backbone": "conv6", "steps": 1000}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
@@ -37,7 +37,15 @@ MAIN = (
 
 def rows() -> list[Row]:
     found = [
-        Row(label, task, method, partial(digits, task=task, shots=shots), seeds, SETTINGS)
+        Row(
+            label,
+            task,
+            method,
+            partial(digits, task=task, shots=shots),
+            seeds,
+            SETTINGS,
+            headline=(label, task) == ("dsne", "M→U"),
+        )
         for task in DIGIT_TASKS
         for label, method, shots, seeds in MAIN
     ]
@@ -61,6 +69,8 @@ def paper_schedule(row: Row) -> dict[str, Any]:
         "lr": 0.01,
         "schedule": "constant",
         "augment": "light" if row.method == "dsne-teacher" else "none",
+        "weight_decay": 5e-4,
+        "radius": None,
         "instance_norm": row.task == "M→S",
     }
     if row.method.startswith("dsne"):

@@ -18,6 +18,7 @@ ROWS = [
         partial(photos, task=task, shots=3, few_sources=True),
         seeds if short == "DINOv2-S" else 1,
         {"backbone": name},
+        (method, short, task) == ("dsne", "DINOv2-S", "A→W"),
     )
     for short, name in BACKBONES.items()
     for task in OFFICE_TASKS

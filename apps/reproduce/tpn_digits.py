@@ -100,7 +100,9 @@ def rows_of(task: str) -> list[Row]:
 
 
 def paper_schedule(row: Row) -> dict[str, Any]:
-    return {
+    own = {"temperature": 1.0} if row.method.startswith("tpn") else {}
+    return own | {
+        "radius": None,
         "steps": 70_000,
         "batch_size": 128,
         "optimizer": "adam",

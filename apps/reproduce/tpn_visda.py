@@ -6,8 +6,12 @@ from tables import Results
 from tasks import VISDA_TASK, visda
 
 SETTINGS = TPN_ON_PHOTOS | {"backbone": "resnet50.tv_in1k"}
+PLAIN_DISTANCES = {"temperature": 1.0, "pretrain": 0.1}
 PAPER = {"source-only": 55.3, "tpn": 80.4}
-ROWS = [Row(name, VISDA_TASK, name, visda, 1, SETTINGS, name == "tpn", per_class) for name in PAPER]
+ROWS = [
+    Row("source-only", VISDA_TASK, "source-only", visda, 1, SETTINGS, False, per_class),
+    Row("tpn", VISDA_TASK, "tpn", visda, 1, SETTINGS | PLAIN_DISTANCES, True, per_class),
+]
 
 
 def tables(results: Results) -> dict[str, str]:

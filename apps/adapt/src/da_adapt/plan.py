@@ -16,6 +16,7 @@ Depth = Literal["adapter", "last", "all"]
 SMALL_UP_TO = 64
 """Images whose shorter side is at most this many pixels get a network trained from scratch."""
 _MAX_BATCH_SIZE = 65_536
+_SHARES = ("clusters", "decay", "feature_dropout", "pretrain", "supervised", "threshold", "warmup")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
 
     look = look_at(inputs)
     small = look.side <= SMALL_UP_TO
-    backbone = settings.get("backbone") or _default_backbone(method, small)
+    backbone = settings.get("backbone") or _default_backbone(method, small, inputs)
     pretrained = backbone not in SMALL_NETWORKS and (backbone != CUSTOM or not small)
     frozen_by_default = pretrained and backbone != CUSTOM
     depth = convert(
@@ -103,9 +104,7 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
     }
     if recipe == "conv6":
         seen["steps"] = recipes.steps_for(len(inputs.target or inputs.source))
-        seen |= (
-            recipes.KEEP_COLOUR if colour_tells_classes(inputs.source) else recipes.IGNORE_COLOUR
-        )
+        seen |= recipes.CONV6[backbone]
     merged = {
         **seen,
         **recipes.RECIPES[recipe],
@@ -127,11 +126,12 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
     return plan
 
 
-def _default_backbone(method: str, small: bool) -> str:
+def _default_backbone(method: str, small: bool, inputs: Inputs) -> str:
     if not small:
         return recipes.PHOTO_DEFAULT
-    few_shot = "shots" in method_named(method).views
-    return recipes.SMALL_DEFAULT if method == "auto" or few_shot else recipes.PAPER_DEFAULT
+    if method != "auto" and "shots" not in method_named(method).views:
+        return recipes.PAPER_DEFAULT
+    return recipes.COLOUR_DEFAULT if colour_tells_classes(inputs.source) else recipes.SMALL_DEFAULT
 
 
 def _recipe(backbone: str, pretrained: bool, depth: Depth) -> str:
@@ -139,7 +139,7 @@ def _recipe(backbone: str, pretrained: bool, depth: Depth) -> str:
         return "adapter"
     if pretrained:
         return "fine-tuning"
-    return "conv6" if backbone == "conv6" else "paper-network"
+    return "conv6" if backbone in recipes.CONV6 else "paper-network"
 
 
 def _check(plan: Plan) -> None:
@@ -149,6 +149,9 @@ def _check(plan: Plan) -> None:
     for key in ("steps", "image_size", "embedding_size", "blocks", "lr"):
         if plan.settings()[key] == 0:
             raise UsageError(f"{key} must be more than zero")
+    for key in _SHARES:
+        if plan.settings().get(key, 0) > 1:
+            raise UsageError(f"{key} must be from 0 to 1")
     if options.depth == "adapter" and options.augment != "none":
         raise UsageError(
             "a frozen backbone sees each image once, so it cannot be augmented; "

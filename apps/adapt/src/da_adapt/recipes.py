@@ -5,7 +5,7 @@ from dataclasses import replace
 from da_adapt.settings import Settings
 from da_data import Augment, Augmentation
 
-SMALL_DEFAULT, PAPER_DEFAULT = "conv6", "lenet"
+SMALL_DEFAULT, COLOUR_DEFAULT, PAPER_DEFAULT = "conv6", "conv6-signed", "lenet"
 PHOTO_DEFAULT = "vit_small_patch14_dinov2.lvd142m"
 
 _LIGHT = Augmentation(
@@ -13,14 +13,14 @@ _LIGHT = Augmentation(
 )
 _NUDGE = Augmentation(zoom=0.06, shift=0.06)
 _SHAPE = Augmentation(
-    zoom=0.35, stretch=0.25, rotate=0.25, shear=0.25, shift=0.15, bend=0.12, blur=0.04, cutout=0.35
+    zoom=0.35, stretch=0.25, rotate=0.25, shear=0.25, shift=0.15, bend=0.12, blur=0.04, cutout=0.25
 )
 _STRONG = replace(
     _SHAPE, full_range=True, gamma=0.6, colour=0.7, invert=0.5, lighting=0.25, noise=0.1
 )
 _CROP = Augmentation(crop=0.3, stretch=0.1, shift=0.1, flip=True)
 _CROP_AND_COLOUR = Augmentation(
-    crop=0.5, stretch=0.2, rotate=0.15, shift=0.15, flip=True, gamma=0.4, colour=0.4, cutout=0.4
+    crop=0.5, stretch=0.2, rotate=0.15, shift=0.15, flip=True, gamma=0.4, colour=0.4, cutout=0.25
 )
 
 AUGMENTATIONS: dict[str, dict[str, Augment]] = {
@@ -31,8 +31,10 @@ AUGMENTATIONS: dict[str, dict[str, Augment]] = {
     "photo": {"source": _CROP, "shots": _CROP, "target": _CROP, "target_strong": _CROP_AND_COLOUR},
 }
 
-KEEP_COLOUR: Settings = {"augment": "shape", "instance_norm": False}
-IGNORE_COLOUR: Settings = {"augment": "strong", "instance_norm": True}
+CONV6: dict[str, Settings] = {
+    SMALL_DEFAULT: {"augment": "strong", "instance_norm": True},
+    COLOUR_DEFAULT: {"augment": "shape"},
+}
 
 _PRETRAINED: Settings = {"embedding_size": 256, "adapter": True, "radius": 8.0, "lr": 2e-3}
 RECIPES: dict[str, Settings] = {
@@ -71,7 +73,7 @@ _AUTO_PRETRAINED: Settings = {
     "balance": 0.0,
     "decay": 0.95,
 }
-_SLOW_ADDA: Settings = {"rate": 0.1, "discriminator_rate": 10.0}
+_SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0}
 
 _FROM_SCRATCH_METHODS = dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_FROM_SCRATCH)
 _PRETRAINED_METHODS = {

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from da_adapt.evidence import Comparison
 
+WARNINGS = ("collapse", "forgetting")
+
 
 def label_free_signals(
     comparisons: dict[str, Comparison], classes: tuple[str, ...]

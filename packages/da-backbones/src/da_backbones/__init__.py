@@ -11,6 +11,7 @@ from da_backbones.errors import ImageError, ModelError
 from da_backbones.files import replacing, tensor_bytes, weights_hash, write_atomically
 from da_backbones.heads import Head, LinearHead, PrototypeHead, PrototypeSet
 from da_backbones.images import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, verify
+from da_backbones.memory import keep_freed_memory
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import last_blocks
@@ -39,6 +40,7 @@ __all__ = [
     "decode",
     "default_preprocessing",
     "inference_batch_size",
+    "keep_freed_memory",
     "last_blocks",
     "predicts_in_bfloat16",
     "replacing",

@@ -66,7 +66,8 @@ class Features(nn.Module):
             images = images * (images.square().mean((1, 2, 3), keepdim=True) + 1e-4).rsqrt()
         else:
             images = (images - self.mean) / self.std
-        features: Tensor = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        # `contiguous` would leave a grey batch as it is, and its maps would then pool slowly.
+        features: Tensor = self.backbone(images.to(memory_format=torch.channels_last))
         return features.flatten(1)
 
 

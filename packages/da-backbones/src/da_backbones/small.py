@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor, nn
 
@@ -50,16 +51,21 @@ def conv9(channels: int, size: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-def conv6(channels: int, size: int) -> nn.Module:
-    """Six convolutions sized for a laptop: the first has stride 2, as full-size maps cost most."""
+def conv6(channels: int, size: int, signed: bool = False) -> nn.Module:
+    """Six convolutions sized for a laptop: the first has stride 2, as full-size maps cost most.
+
+    Unless `signed`, the first layer's responses lose their sign, so that an edge looks the same
+    dark on light as light on dark.
+    """
 
     def block(inputs: int, width: int, pool: bool = False) -> nn.Module:
         convolution = nn.Conv2d(inputs, width, 3, padding=1, bias=False)
         pooling = [nn.MaxPool2d(2)] if pool else []
         return nn.Sequential(convolution, *pooling, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
+    first = nn.Conv2d(channels, 32, 4, stride=2, padding=1, bias=False)
     return nn.Sequential(
-        nn.Sequential(nn.Conv2d(channels, 32, 4, 2, 1, bias=False), nn.BatchNorm2d(32), _Abs()),
+        nn.Sequential(first, nn.BatchNorm2d(32), nn.ReLU(inplace=True) if signed else _Abs()),
         block(32, 32, pool=True),
         block(32, 64),
         block(64, 64, pool=True),
@@ -70,8 +76,6 @@ def conv6(channels: int, size: int) -> nn.Module:
 
 
 class _Abs(nn.Module):
-    """An edge looks the same dark on light as light on dark, unless a bias learns otherwise."""
-
     def forward(self, maps: Tensor) -> Tensor:
         return maps.abs()
 
@@ -92,6 +96,7 @@ class SmallNetwork:
 
 SMALL_NETWORKS = {
     "conv6": SmallNetwork(conv6, image_size=32, embedding_size=64),
+    "conv6-signed": SmallNetwork(partial(conv6, signed=True), image_size=32, embedding_size=64),
     "conv9": SmallNetwork(conv9, image_size=32, embedding_size=10),
     "lenet": SmallNetwork(lenet, image_size=28, embedding_size=10),
     "lenet++": SmallNetwork(lenet_plus_plus, image_size=32, embedding_size=512),

@@ -12,6 +12,9 @@ Uniform = Callable[..., Tensor]
 """`uniform(*shape)` gives numbers in [0, 1) of shape [images, *shape]."""
 
 _KNOTS = 4
+_LONGEST = 1.2
+"""The log of how far a cut-out's sides stretch. Thin ones teach that a stray stroke is nothing."""
+_CENTRAL = 0.6
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Augmentation:
     gamma: float = 0.0
     """The log of the exponent."""
     cutout: float = 0.0
-    """The side of a covered square, as a share of the image's."""
+    """The mean side of a covered rectangle, as a share of the image's."""
     colour: float = 0.0
     """The share of each channel's contrast that can be lost."""
     invert: float = 0.0
@@ -141,9 +144,9 @@ def _blurred(images: Tensor, sigma: Tensor) -> Tensor:
 
 
 def _cut_out(images: Tensor, largest: float, uniform: Uniform) -> Tensor:
-    right, down, side, shade = uniform(4, 1, 1, 1).unbind(1)
+    right, down, side, shade, aspect = uniform(5, 1, 1, 1).unbind(1)
     axis = _axis(images.shape[-1], images.device)
-    reach = _signed(side) * largest  # Negative for half of the images, which stay whole.
-    columns = ((axis - _signed(right)).abs() < reach).float()
-    rows = ((axis[:, None] - _signed(down)).abs() < reach).float()
+    reach, aspect = side * largest, (_signed(aspect) * _LONGEST).exp()
+    columns = ((axis - _signed(right) * _CENTRAL).abs() < reach * aspect).float()
+    rows = ((axis[:, None] - _signed(down) * _CENTRAL).abs() < reach / aspect).float()
     return images.lerp_(shade, rows * columns)

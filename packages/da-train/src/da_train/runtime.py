@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
-from da_backbones import Precision, uses_bfloat16
+from da_backbones import Precision, keep_freed_memory, uses_bfloat16
 
 T = TypeVar("T")
 
@@ -25,6 +25,8 @@ class Runtime:
         self.processes: int = self.accelerator.num_processes
         self.is_main: bool = self.accelerator.is_main_process
         self.bfloat16 = uses_bfloat16(precision, self.device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

@@ -14,11 +14,11 @@ from da_train.teacher import Teacher
 
 @dataclass(frozen=True)
 class ADDAConfig:
-    pretrain: float = 0.4
+    pretrain: float = 0.55
     """The share of the steps on the source alone."""
-    rate: float = 0.8
+    rate: float = 0.6
     """A factor on the learning rate after that."""
-    discriminator_rate: float = 2.0
+    discriminator_rate: float = 1.0
     """How many times faster than the encoder the discriminator learns."""
     width: int = 500
     """Of the discriminator's hidden layers."""

@@ -94,6 +94,7 @@ class Auto(Method[AutoConfig]):
             batch.source_labels,
             normalize(target),
             self.task.num_classes,
+            threshold=config.threshold,
             temperature=_TPN_TEMPERATURE,
         )
         ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0

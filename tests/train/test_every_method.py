@@ -1,10 +1,7 @@
 """What every compared method promises."""
 
 import copy
-import os
 import signal
-import subprocess
-import sys
 from collections import defaultdict
 
 import pytest
@@ -12,17 +9,17 @@ import torch
 from torch.nn.functional import kl_div
 from torch.testing import assert_close
 
-from da_train import Batch, Context, Interrupted, Optimization, Runtime, TrainingError
+from da_train import METHODS, Batch, Context, Interrupted, Optimization, Runtime, TrainingError
 from da_train.method import Pace
 from da_train.networks import Conditioning
 from da_train.optimizers import Optimizers
-from train import baselines
-from train.baselines import BASELINES, BATCH, GENERATIVE, batch_at, build, train
+from train import tiny_task
+from train.tiny_task import BATCH, GENERATIVE, batch_at, build, train
 
-every_baseline = pytest.mark.parametrize("name", BASELINES)
+every_method = pytest.mark.parametrize("name", METHODS)
 
 
-@every_baseline
+@every_method
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_every_term_reaches_the_gradient_and_only_named_networks_move(name, precision, monkeypatch):
     method, apply = build(name), Optimizers.apply
@@ -51,22 +48,23 @@ def test_every_term_reaches_the_gradient_and_only_named_networks_move(name, prec
     assert set().union(*reached.values()) == trainable
 
 
-@every_baseline
-def test_the_target_changes_the_shipped_model(name, monkeypatch):
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "source-only"])
+def test_the_target_changes_the_encoder_that_ships(name, monkeypatch):
     def shipped():
-        encoder, head = train(build(name)).result(None)
-        return head(encoder(batch_at(0)["target"]))
+        method = train(build(name))
+        encoder = method.encoder if name.startswith("tpn") else method.result(None)[0]
+        return encoder(batch_at(0)["target"])
 
     def other_targets(step, shape):
         batch = batch_at(step, shape)
         return batch | {view: 1 - batch[view] for view in ("target", "target_strong", "shots")}
 
     first = shipped()
-    monkeypatch.setattr(baselines, "batch_at", other_targets)
+    monkeypatch.setattr(tiny_task, "batch_at", other_targets)
     assert not torch.equal(shipped(), first)
 
 
-@every_baseline
+@every_method
 def test_resume_is_exact(name, tmp_path):
     def stop_late(row, step):
         if step == 4:
@@ -79,19 +77,7 @@ def test_resume_is_exact(name, tmp_path):
     assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.slow
-def test_two_processes_give_the_weights_of_one(tmp_path):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    options = ["--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
-    command = [*launcher, *options, baselines.__file__, tmp_path]
-    subprocess.run(command, env=environment, check=True, timeout=300)
-    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
-    assert_close(first, second, rtol=0, atol=0)
-    assert_close(first, baselines.all_weights(), check_device=False)
-
-
-@pytest.mark.parametrize("name", [name for name in BASELINES if name not in GENERATIVE])
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in GENERATIVE])
 def test_trains_on_features(name):
     method = build(name, shape=(12,))
     before = copy.deepcopy(method.encoder)
@@ -151,16 +137,16 @@ def test_dirt_t_refreshes_its_teacher_from_the_average():
 
 
 def test_mcd_ships_the_mean_of_its_heads():
-    method, embeddings = build("mcd"), torch.randn(4, baselines.EMBEDDING)
+    method, embeddings = build("mcd"), torch.randn(4, tiny_task.EMBEDDING)
     _, head = method.result(None)
     assert_close(head(embeddings), sum(own(embeddings) for own in method.heads) / 2)
 
 
-@every_baseline
+@every_method
 def test_paces_name_networks_and_reach_adam(name):
     method = build(name)
     optimizers = Optimizers(method, Optimization(lr=1.0), Runtime("fp32"))
     optimizers.set_rate(1.0)
-    for network, pace in [("encoder", Pace()), *method.paces().items()]:
+    for network, pace in ({"encoder": Pace()} | method.paces()).items():
         (group,) = optimizers.of_network[network][0].param_groups
         assert (group["lr"], group["betas"][0]) == (pace.rate, pace.momentum)

@@ -1,6 +1,5 @@
-"""A tiny task for the compared methods. As a script, it trains them all and saves their weights."""
+"""A tiny task that every method can train on."""
 
-import sys
 from dataclasses import fields
 
 import torch
@@ -9,10 +8,6 @@ from torch import nn
 from da_train import METHODS, Optimization, Runtime, Task, Trainer
 
 GENERATIVE = ["g2a", "sbada-gan"]
-BASELINES = [
-    *["dann", "dc", "dan", "rtn", "jan", "adda", "mcd", "self-ensembling", "fada", "vada"],
-    *["dirt-t", "coral", "cdan", "mcc", *GENERATIVE],
-]
 # Odd sizes, which neither two processes nor a strided convolution divide evenly.
 BATCH, IMAGE = 7, (1, 7, 9)
 CLASSES, EMBEDDING = 3, 5
@@ -56,12 +51,3 @@ def train(method, precision="fp32", optimization=SGD, steps=STEPS, **options):
 
     Trainer(steps, optimization, runtime=runtime, **options).fit(method, batches)
     return method
-
-
-def all_weights():
-    return {name: train(build(name)).state_dict() for name in BASELINES}
-
-
-if __name__ == "__main__":
-    weights = all_weights()
-    torch.save(weights, f"{sys.argv[1]}/{Runtime().rank}.pt")

@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from torch.testing import assert_close
 
 from da_train import Context
-from train.baselines import BATCH, CLASSES, RATE, STEPS, batch_at, build, train
+from train.tiny_task import BATCH, CLASSES, RATE, STEPS, batch_at, build, train
 
 
 def sgd(*networks, rate=1.0, momentum=0.9):
@@ -57,17 +57,18 @@ def mcd(method, noise):
 def adda(method, noise):
     encoder, head, discriminator = method.encoder, method.head, method.discriminator
     of_encoder, of_head, of_discriminator = (
-        sgd(encoder),
+        sgd(encoder, momentum=0.5),
         sgd(head),
         sgd(discriminator, momentum=0.5),
     )
-    for step in range(2):
+    for step in range(3):
         source, labels, _ = labelled(step)
         descend(cross_entropy(head(encoder(source)), labels), of_encoder, of_head)
     frozen = method.source_model
     frozen.encoder, frozen.head = copy.deepcopy(encoder), copy.deepcopy(head)
-    of_encoder.param_groups[0]["lr"] /= 10
-    for step in range(2, STEPS):
+    for optimizer in (of_encoder, of_discriminator):
+        optimizer.param_groups[0]["lr"] *= 0.6
+    for step in range(3, STEPS):
         source, _, target = labelled(step)
         real, fake = discriminator(frozen.encoder(source)), discriminator(encoder(target))
         descend((bce(real, 1) + bce(fake, 0)) / 2, of_discriminator)

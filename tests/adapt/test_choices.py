@@ -1,0 +1,169 @@
+"""What the plan chooses, and that each kind of run learns."""
+
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from datasets import ClassLabel, Dataset, Image
+from PIL import Image as Picture
+from torch import nn
+
+from da_adapt import signals
+from da_adapt.features import FeatureExtractor
+from da_adapt.predictions import evaluate
+from da_backbones import encoder
+from da_train import METHODS
+from drawing import draw_domains, draw_folder
+
+TINY_TIMM = "test_resnet"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return draw_domains(tmp_path_factory.mktemp("photos"), size=96)
+
+
+@pytest.fixture
+def _no_download(monkeypatch):
+    def untrained(name, size, pretrained):
+        return timm.create_model(name, num_classes=0)
+
+    monkeypatch.setattr(encoder, "timm_backbone", untrained)
+
+
+@pytest.mark.parametrize("method", ["auto", "tpn", "dsne", "dsne-teacher"])
+def test_it_learns_the_shapes(method, quick, shapes):
+    shots = shapes / "shots" if "dsne" in method else None
+    run = quick(method=method, labeled_target=shots, test=shapes / "test", steps=100)
+    assert run.metrics["accuracy"] > 0.9
+
+
+def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path):
+    random = np.random.default_rng(0)
+    for domain, light in (("source", 0), ("target", 40)):
+        for name, colour in {
+            "red": (180, 40, 40),
+            "green": (40, 180, 40),
+            "dark": (30,) * 3,
+        }.items():
+            (tmp_path / domain / name).mkdir(parents=True)
+            for number in range(12):
+                pixels = (light + random.normal(colour, 15, (24, 24, 3))).clip(0, 255)
+                Picture.fromarray(pixels.astype(np.uint8)).save(
+                    tmp_path / domain / name / f"{number}.png"
+                )
+    run = quick(tmp_path / "source", tmp_path / "target", test=tmp_path / "target", steps=60)
+    assert run.metrics["settings"]["backbone"] == "conv6-signed"
+    assert run.metrics["accuracy"] == 1
+    assert quick().metrics["settings"]["backbone"] == "conv6"
+
+
+@pytest.mark.parametrize("method", ["auto", "dsne", "ccsa", "fine-tune", "fada"])
+def test_shots_may_be_unequal_or_absent_and_need_no_target(method, quick, shapes, tmp_path):
+    shots = shutil.copytree(shapes / "shots", tmp_path / "shots")
+    shutil.rmtree(shots / "bar")
+    (shots / "ring" / "0.png").unlink()
+    run = quick(target=None, labeled_target=shots, method=method, settings={"baseline": True})
+    assert run.metrics["baseline_method"] == "fine-tune"
+    assert run.metrics["data"]["shots"]["counts"] == {"bar": 0, "cross": 2, "ring": 1}
+
+
+def test_tpn_aligns_more_classes_than_fit_a_batch(quick, tmp_path):
+    classes = [f"class {number}" for number in range(40)]
+    source = draw_folder(tmp_path / "source", 2, seed=0, classes=classes)
+    run = quick(source, method="tpn", steps=30, settings={"threshold": 0})
+    assert run.metrics["log"][-1]["general"] > 0
+    assert run.model.head.combined.shape == (40, 10)
+
+
+def test_auto_hands_over_the_baseline_when_it_collapses(quick, shapes, monkeypatch):
+    def collapsed(method, data):
+        head = method.new_head()
+        head.bias.data[0] = 1e3
+        return method.encoder, head
+
+    monkeypatch.setattr(METHODS["auto"], "result", collapsed)
+    run = quick(test=shapes / "test", steps=60, settings={"baseline": True})
+    assert set(run.metrics["warnings"]) == set(signals.WARNINGS)
+    assert run.metrics["adapted_accuracy"] == pytest.approx(1 / 3)
+    shipped = evaluate(run.model, shapes / "test")["accuracy"]
+    assert shipped == run.metrics["accuracy"] == run.metrics["baseline_accuracy"] > 0.5
+    assert (run.path / "adapted" / "model.safetensors").exists()
+
+
+def test_a_users_module_and_datasets(quick, shapes):
+    files = sorted((shapes / "source").glob("*/*"))
+    source = Dataset.from_dict(
+        {"image": [str(file) for file in files], "label": [file.parent.name for file in files]}
+    )
+    source = source.cast_column("image", Image()).class_encode_column("label")
+    assert isinstance(source.features["label"], ClassLabel)
+    module = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(2))
+    before = copy.deepcopy(module.state_dict())
+    run = quick(source, source.remove_columns("label"), backbone=module, test=shapes / "test")
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert not torch.equal(run.model.encoder.features.backbone[0].weight, before["0.weight"])
+    assert evaluate(run.model, shapes / "test")["accuracy"] == run.metrics["accuracy"]
+
+
+@pytest.mark.usefixtures("_no_download")
+@pytest.mark.parametrize("method", ["auto", "tpn"])
+def test_each_depth_trains_its_part_of_a_backbone(method, quick, photos):
+    def trained(depth, lr):
+        settings = {"depth": depth, "lr": lr, "image_size": 48, "blocks": 1, "report": True}
+        options = {"backbone": TINY_TIMM, "method": method, "precision": "fp32", "steps": 4}
+        run = quick(
+            photos / "source", photos / "target", test=photos / "test", settings=settings, **options
+        )
+        assert evaluate(run.model, photos / "test", "fp32")["accuracy"] == run.metrics["accuracy"]
+        return dict(run.model.encoder.features.backbone.named_parameters())
+
+    start = trained("adapter", 0.5)
+    moved = {
+        depth: {name for name, p in trained(depth, 0.01).items() if not torch.equal(p, start[name])}
+        for depth in ("adapter", "last", "all")
+    }
+    assert set() == moved["adapter"] < moved["last"] < moved["all"]
+    assert "conv1.0.weight" in moved["all"] - moved["last"]
+
+
+@pytest.mark.usefixtures("_no_download")
+def test_features_are_computed_once_and_never_stale(quick, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("DA_CACHE", str(tmp_path / "cache"))
+    target = shutil.copytree(photos / "target", tmp_path / "target")
+    compute = FeatureExtractor._compute
+
+    def computed(size=48, **options):
+        counts = []
+
+        def counting(extractor, domain):
+            counts.append(len(domain))
+            return compute(extractor, domain)
+
+        monkeypatch.setattr(FeatureExtractor, "_compute", counting)
+        options = {"backbone": TINY_TIMM, "precision": "fp32"} | options
+        quick(photos / "source", target, settings={"image_size": size}, **options)
+        return sum(counts)
+
+    assert [computed(), computed(method="dann")] == [105, 0]
+    shutil.copyfile(photos / "test" / "bar" / "0.png", target / "bar" / "0.png")
+    assert computed() == 1
+    # Without a download, another seed gives the backbone other weights.
+    assert [computed(size=40), computed(seed=1), computed(precision="bf16")] == [105] * 3
+
+
+def test_a_tracker_receives_the_losses(quick):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = quick(method="dann", settings={"log_with": "tensorboard"})
+    events = EventAccumulator(str(run.path / "logs" / "dann")).Reload().Scalars("domain")
+    assert [event.value for event in events] == pytest.approx(
+        [r["domain"] for r in run.metrics["log"]]
+    )
+
+
+def test_methods_lists_each_name_first(da):
+    assert [line.split()[0] for line in da("methods")[1].splitlines()] == list(METHODS)
