@@ -1,0 +1,124 @@
+"""Our side of each comparison, through the code that `da` runs."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from da_adapt import predictions
+from da_adapt.feed import Feed, FeedBuilder
+from da_adapt.inputs import Inputs
+from da_adapt.plan import make_plan
+from da_adapt.training import build_method, initial_encoder
+from da_backbones import Classifier, Encoder, LinearHead
+from da_data import draw_shots, load_domain
+from da_losses import dsne_loss
+from da_train import METHODS, Runtime, Trainer
+from timing import DEVICE, StepClock, now, time_command, time_steps
+from work import BATCH, PHOTO_BATCH, RESNET, digit_domains, loss_clock, loss_inputs, step_clock
+
+TARGET_ACCURACY = 0.964
+STEPS_TO_ACCURACY = 250
+
+
+def digit_step(method: str, **settings: Any) -> float:
+    encoder, feed = _digit_feed(method, settings)
+    return _time_training(encoder, feed, step_clock())
+
+
+def bare_step(method: str) -> float:
+    """The forward pass, backward pass and optimiser step that `method` cannot avoid."""
+    encoder, feed = _digit_feed(method, {})
+    optimizer = torch.optim.AdamW(encoder.parameters(), fused=True)
+    images = feed.pools["source"].take(torch.arange(2 * BATCH)) / 255
+
+    def step() -> None:
+        with feed.runtime.autocast():
+            loss = encoder(images)[:, 0].mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return time_steps(step, step_clock())
+
+
+def whole_run() -> float:
+    with TemporaryDirectory() as out:
+        data = ("usps", "mnist", "--test", "mnist")
+        seconds = time_command("adapt", *data, "--steps", STEPS_TO_ACCURACY, "--out", out).seconds
+        accuracy = json.loads(Path(out, "metrics.json").read_bytes())["accuracy"]
+    print(f"  {STEPS_TO_ACCURACY} steps reached {accuracy:.2%}")
+    if accuracy < TARGET_ACCURACY:
+        raise RuntimeError(f"the run ended under {TARGET_ACCURACY:.1%}, so its time does not count")
+    return seconds
+
+
+def photo_step(photos: Path, precision: str) -> float:
+    settings = {"depth": "all", "batch_size": PHOTO_BATCH, "adapter": False, "precision": precision}
+    encoder, builder, inputs = _prepare(
+        "source-only", photos, None, settings | {"backbone": RESNET}
+    )
+    # Nothing was decoded beforehand, so each step reads its files, as the plain loop does.
+    return _time_training(encoder, builder.build(inputs, False), step_clock(photos=True))
+
+
+def predict(photos: Path, precision: Any) -> float:
+    encoder, _, inputs = _prepare("source-only", photos, None, {"backbone": RESNET})
+    classes = inputs.source.classes
+    model = Classifier(encoder, LinearHead(encoder.embedding.size, len(classes)), classes)
+    with TemporaryDirectory() as out:
+        start = now()
+        predictions.predict(model.to(DEVICE), [str(photos)], Path(out, "labels.csv"), 1, precision)
+        return now() - start
+
+
+def extract_features(photos: Path) -> float:
+    """With the hashing, the checks and the cache's writes."""
+    with TemporaryDirectory() as os.environ["DA_CACHE"]:
+        _, builder, _ = _prepare("source-only", photos, None, {"backbone": RESNET})
+        start = now()
+        builder.build(builder.readable(Inputs.load(photos, None, None, None)), False)
+        return now() - start
+
+
+def neighbour_loss(size: int) -> float:
+    anchors, candidates, labels = loss_inputs(size)
+
+    def step() -> None:
+        torch.autograd.backward(dsne_loss(anchors, labels, candidates, labels))
+
+    return time_steps(step, loss_clock(size))
+
+
+def _digit_feed(method: str, settings: dict[str, Any]) -> tuple[Encoder, Feed]:
+    settings = {"backbone": "lenet", "batch_size": BATCH} | settings
+    settings |= {"pretrain": 0} if method == "tpn" else {}
+    encoder, builder, inputs = _prepare(method, *digit_domains(), settings)
+    return encoder, builder.build(builder.readable(inputs), False)
+
+
+def _prepare(
+    method: str, source: Any, target: Any, settings: dict[str, Any]
+) -> tuple[Encoder, FeedBuilder, Inputs]:
+    shots = draw_shots(load_domain(target), 10, 0) if "shots" in METHODS[method].views else None
+    inputs = Inputs.load(source, target, shots, None)
+    plan = make_plan(method, inputs, settings)
+    runtime = Runtime(plan.options.precision)
+    encoder = initial_encoder(plan, None, runtime)
+    return encoder, FeedBuilder(plan, encoder, runtime, {}), inputs
+
+
+def _time_training(encoder: Encoder, feed: Feed, clock: StepClock) -> float:
+    def batches(steps: range, views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+        for batch in feed.batches()(steps, views):
+            clock.tick()
+            yield batch
+
+    method = build_method(feed.plan.method, feed.plan, encoder, feed.task(encoder))
+    Trainer(clock.steps, feed.plan.optimization, runtime=feed.runtime).fit(method, batches)
+    return clock.seconds_a_step()

@@ -1,0 +1,70 @@
+"""Clocks. Each contender runs in a new process, so that none inherits another's state."""
+
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def now() -> float:
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+class StepClock:
+    """Times blocks of steps, so that a GPU is seldom waited for. The first block warms up."""
+
+    def __init__(self, block: int, blocks: int):
+        self.block, self.steps = block, block * (blocks + 1)
+        self.done = 0
+        self.marks: list[float] = []
+
+    def tick(self) -> None:
+        self.done += 1
+        if self.done % self.block == 0:
+            self.marks.append(now())
+
+    def seconds_a_step(self) -> float:
+        return statistics.median(end - start for start, end in pairwise(self.marks)) / self.block
+
+
+def time_steps(step: Callable[[], object], clock: StepClock) -> float:
+    for _ in range(clock.steps):
+        step()
+        clock.tick()
+    return clock.seconds_a_step()
+
+
+def in_new_process(measure: Callable[[], float]) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure).result()
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def time_command(*arguments: object) -> Cost:
+    """A whole `da` process: its wall time and its peak memory."""
+    command = [sys.executable, "-m", "da_adapt", *map(str, arguments)]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        assert process.stderr is not None
+        errors = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(errors.decode()[-2000:])
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / unit)

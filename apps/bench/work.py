@@ -1,0 +1,48 @@
+"""The work that both sides of a comparison are given."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from da_data import Domain, load_domain, sample
+from timing import DEVICE, StepClock
+
+BATCH, PHOTO_BATCH = 128, 32
+"""A domain."""
+RESNET = "resnet50.tv_in1k"
+_DIGIT_BATCHES = 30
+_EMBEDDING = 128
+
+
+def step_clock(photos: bool = False) -> StepClock:
+    return StepClock(1, 3) if photos and DEVICE.type == "cpu" else StepClock(10, 5)
+
+
+def loss_clock(size: int) -> StepClock:
+    return StepClock(max(1, 2048 // size), 5)
+
+
+def digit_domains() -> tuple[Domain, Domain]:
+    source, target = (load_domain(name) for name in ("usps", "mnist"))
+    return sample(source, _DIGIT_BATCHES * BATCH, 0), sample(target, _DIGIT_BATCHES * BATCH, 0)
+
+
+def office_photos(folder: Path, every: int) -> Path:
+    """Class folders with one in `every` of the files of Office-31's three domains."""
+    for name in ("amazon", "dslr", "webcam"):
+        domain = load_domain(f"office31/{name}")
+        for index in range(0, len(domain), every):
+            copy = folder / domain.classes[domain.required_labels()[index]] / f"{name}-{index}.jpg"
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(domain.image_name(index), copy)
+    return folder
+
+
+def loss_inputs(size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Anchors, candidates, and the labels of both."""
+    torch.manual_seed(0)
+    anchors, candidates = torch.randn(2, size, _EMBEDDING, device=DEVICE)
+    labels = torch.arange(size, device=DEVICE) % 10
+    return anchors.requires_grad_(), candidates.requires_grad_(), labels
