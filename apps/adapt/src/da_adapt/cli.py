@@ -98,7 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
     adapt.add_argument("--method", metavar="NAME", default="auto", help="see `da methods`")
     adapt.add_argument(
-        "--backbone", metavar="NAME", help="conv6, lenet, lenet++, conv9 or a timm model"
+        "--backbone",
+        metavar="NAME",
+        help="conv6, conv6-signed, lenet, lenet++, conv9 or a timm model",
     )
     adapt.add_argument("--steps", metavar="N", type=positive, help="over all stages")
     adapt.add_argument(

@@ -37,7 +37,7 @@ def estimate_seconds(
     def step() -> torch.Tensor:
         with runtime.autocast():
             total: torch.Tensor = network(inputs).sum()
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         return total
 
     each = _time(step) / count * options.batch_size / runtime.processes * _OVERHEAD

@@ -125,7 +125,7 @@ def _observer(feed: Feed) -> Callable[[Method[Any]], dict[str, Tensor]]:
     def observe(method: Method[Any]) -> dict[str, Tensor]:
         network, head = method.result(TrainingSample(feed, watched))
         head = copy.deepcopy(head).cpu()
-        snapshot = {}
+        snapshot: dict[str, Tensor] = {}
         for role, chosen in watched.items():
             embeddings = feed.run(network, role, chosen)
             confidence, labels = head(embeddings).softmax(1).max(1)

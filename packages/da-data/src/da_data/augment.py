@@ -124,7 +124,7 @@ def _pixel_centres(size: int, device: torch.device) -> Tensor:
 
 def _smooth(knots: Tensor, size: int) -> Tensor:
     """Maps [n, c, size, size] that pass through the knots [n, c, 4, 4]."""
-    return (knots.flatten(2) @ _knot_maps(size, knots.device)).unflatten(2, (size, size))
+    return torch.unflatten(knots.flatten(2) @ _knot_maps(size, knots.device), 2, (size, size))
 
 
 @lru_cache

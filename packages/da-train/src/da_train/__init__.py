@@ -5,7 +5,7 @@ from da_train.context import Context
 from da_train.engine import BatchSource, Trainer
 from da_train.errors import Interrupted, TrainingError
 from da_train.inference import sweep
-from da_train.method import Batch, Method, Pace, Stage, Task, TrainingSet, Update
+from da_train.method import Batch, Method, Pace, Stage, Task, TrainingSet, Update, View
 from da_train.optimizers import Optimization
 from da_train.registry import METHODS, method_named
 from da_train.runtime import Runtime
@@ -30,6 +30,7 @@ __all__ = [
     "TrainingError",
     "TrainingSet",
     "Update",
+    "View",
     "method_named",
     "sweep",
     "tracking",

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from da_losses import dsne_likelihood_loss, dsne_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Update
+from da_train.method import Batch, Method, Update, View
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ ConfigT = TypeVar("ConfigT", bound=DSNEConfig)
 
 
 class DSNEBase(Method[ConfigT]):
-    views = ("source", "shots")
+    views: ClassVar[tuple[View, ...]] = ("source", "shots")
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
-        both = ("source", "shots")
+        both: tuple[str, ...] = ("source", "shots")
         schedule = {"joint": [both], "alternating": [both[:1], both[1:]], "target": [both[1:]]}
         for anchors in schedule[self.config.updates]:
             source, shots = ctx.embed(self.encoder, batch.source, batch.shots)

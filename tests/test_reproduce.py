@@ -1,0 +1,81 @@
+"""The reproduction scripts' machinery, and their accuracy on real data."""
+
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+
+from da_adapt.plan import check_request
+from da_data import fingerprinted, load_domain
+from study import Row, Study
+from tables import Record, Results, update_docs
+from tasks import Catalogue, Split
+
+ROOT = Path(__file__).parents[1]
+SCRIPTS = sorted((ROOT / "apps" / "reproduce").glob("*.py"))
+STUDIES = [
+    importlib.import_module(s.stem).STUDY for s in SCRIPTS if "STUDY = " in s.read_text("utf-8")
+]
+
+every_study = pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.name)
+
+
+def recorded(study):
+    return Record(ROOT / "apps" / "reproduce" / "results" / f"{study.name}.jsonl").read()
+
+
+def test_a_study_records_each_run_once_and_tabulates_it(shapes, tmp_path, capsys):
+    def data(find, seed):
+        return Split(
+            *(fingerprinted(load_domain(shapes / n)) for n in ("source", "target", "test"))
+        )
+
+    rows = [Row("tpn", "shapes", "tpn", data, 2, {"steps": 4, "batch_size": 12})]
+    study = Study("s", "", rows, lambda results: {"t": results.grid(["tpn"], ["shapes"])})
+    for _ in range(2):
+        assert study.main(["--out", str(tmp_path), "--quiet"]) == 0
+    lines = [json.loads(line) for line in (tmp_path / "results.jsonl").read_text().splitlines()]
+    assert [line["seed"] for line in lines] == [0, 1]
+    assert (
+        f"| tpn | {50 * sum(line['accuracy'] for line in lines):.1f} ± " in capsys.readouterr().out
+    )
+    assert len(list(tmp_path.glob("*/model/model.safetensors"))) == 2
+
+
+@every_study
+def test_every_row_has_known_settings_under_both_schedules(study):
+    for row in study.rows:
+        check_request(row.method, row.settings)
+        check_request(row.method, study.paper_schedule(row) if study.paper_schedule else {})
+    assert len({row.key(0, False) for row in study.rows}) == len(study.rows)
+
+
+@every_study
+def test_the_docs_show_the_recorded_runs(study, tmp_path):
+    lines = recorded(study)
+    keys = [row.key(seed, False) for row in study.rows for seed in range(row.seeds)]
+    assert lines.keys() <= set(keys)
+    pages = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
+    for name, text in pages.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    update_docs(tmp_path, study.name, study.tables(Results([lines[k] for k in keys if k in lines])))
+    assert {name: (tmp_path / name).read_text("utf-8") for name in pages} == pages
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "label", "bar"),
+    [
+        ("tpn_digits", "U→M", "tpn", 0.941),
+        pytest.param("tpn_digits", "M→U", "tpn", 0.921, marks=pytest.mark.slow),
+        pytest.param("dsne_digits", "M→S", "dsne", 0.558, marks=pytest.mark.slow),
+        pytest.param("auto_digits", "M→U", "auto", 0.978, marks=pytest.mark.slow),
+        pytest.param("auto_photos", "D→W", "auto", 0.97, marks=pytest.mark.slow),
+        pytest.param("tpn_office31", "D→W", "tpn, DINOv2-S", 0.97, marks=pytest.mark.slow),
+    ],
+)
+def test_a_row_still_reaches_its_bar(name, task, label, bar, real_data, tmp_path):
+    (study,) = (study for study in STUDIES if study.name == name)
+    (row,) = (row for row in study.rows if (row.task, row.label) == (task, label))
+    run, _ = study.run(row, 0, tmp_path, Catalogue(real_data), quiet=True)
+    assert run.metrics["accuracy"] >= bar
