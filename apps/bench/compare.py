@@ -60,7 +60,7 @@ def contests(photos: Path) -> dict[str, Contest]:
             "features": partial(ours.extract_features, photos),
         },
     )
-    for size in (64, 512, 4096):
+    for size in (64, 128, 512, 4096):
         found[f"d-SNE loss, {size:,}"] = Contest(
             "pytorch-metric-learning",
             partial(peers.batch_hard_triplets, size),

@@ -23,7 +23,7 @@ from timing import DEVICE, StepClock, now, time_command, time_steps
 from work import BATCH, PHOTO_BATCH, RESNET, digit_domains, loss_clock, loss_inputs, step_clock
 
 TARGET_ACCURACY = 0.964
-STEPS_TO_ACCURACY = 250
+STEPS_TO_ACCURACY = 120
 
 
 def digit_step(method: str, **settings: Any) -> float:

@@ -28,7 +28,9 @@ class TensorPool:
         return len(self.rows)
 
     def take(self, indices: Tensor) -> Tensor:
-        return self.rows[indices.to(self.rows.device, non_blocking=True)]
+        # With channels last, as they were decoded, each row is one block to copy.
+        blocks = self.rows.movedim(1, -1)
+        return blocks.index_select(0, indices.to(blocks.device, non_blocking=True)).movedim(-1, 1)
 
 
 class DiskPool:

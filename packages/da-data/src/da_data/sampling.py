@@ -43,6 +43,7 @@ class Sampler:
         self.by_source = ByClass(source_labels, self.num_classes)
         self.by_shot = None if shot_labels is None else ByClass(shot_labels, self.num_classes)
         self.target_size, self.batch_size, self.seed = target_size, batch_size, seed
+        self._classes = lru_cache(maxsize=1)(self._draw_classes)
 
     def source(self, step: int) -> Indices:
         return self.by_source.draw(
@@ -67,7 +68,7 @@ class Sampler:
             pieces.append(order[max(offset, 0) : offset + self.batch_size])
         return np.concatenate(pieces)
 
-    def _classes(self, step: int) -> Indices:
+    def _draw_classes(self, step: int) -> Indices:
         order = self._random(step, _CLASSES).permutation(np.flatnonzero(self.by_source.counts))
         chosen = order[: max(2, self.batch_size // 2)]
         if self.by_shot is not None and not self.by_shot.counts[chosen].any():

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from da_losses._checks import check_matrices, check_per_row
 from da_losses._numerics import EXCLUDED_LOGIT, masked_mean, matmul, upcast
@@ -26,11 +27,11 @@ def dsne_loss(
     _check_pairs(anchors, anchor_labels, candidates, candidate_labels)
     anchors, candidates = upcast(anchors, candidates), upcast(candidates, anchors)
     hardest = _hardest_pairs(anchors.detach(), anchor_labels, candidates.detach(), candidate_labels)
-    partners = candidates.index_select(0, hardest.flatten()).unflatten(0, (2, -1))
-    farthest, nearest = (partners - anchors).square().sum(2).unbind()
+    partners = candidates.index_select(0, hardest.flatten()).view(2, *anchors.shape)
+    farthest, nearest = mse_loss(partners, anchors.expand_as(partners), reduction="none").sum(2)
     # A search with nothing to find returns a candidate of the wrong kind.
-    first_is_same, second_is_same = (candidate_labels[hardest] == anchor_labels).unbind()
-    return masked_mean((farthest - nearest + margin).relu(), first_is_same & ~second_is_same)
+    first_is_same, second_is_same = candidate_labels.take(hardest) == anchor_labels
+    return masked_mean((farthest - nearest).add_(margin).relu_(), first_is_same > second_is_same)
 
 
 def dsne_likelihood_loss(
@@ -86,15 +87,18 @@ def _hardest_pairs(
     """The index of each anchor's farthest same-class and nearest other-class candidate, [2, n]."""
     centre = candidates.mean(0)
     anchors, candidates = anchors - centre, candidates - centre
-    half_norms = candidates.square().sum(1) / 2
-    on_cpu = anchors.device.type == "cpu"
-    rows = max(_SEARCH_BLOCK // len(candidates), 1) if on_cpu else len(anchors)
-    found = []
-    for block, labels in zip(anchors.split(rows), anchor_labels.split(rows), strict=True):
+    half_norms = torch.linalg.vecdot(candidates, candidates).mul_(0.5)
+
+    def search(block: Tensor, labels: Tensor) -> Tensor:
         # Ranks candidates as the distance does: the anchor's own norm is the same along a row.
         closeness = matmul(block, candidates.T).sub_(half_norms)
         same = labels[:, None] == candidate_labels
         farthest = torch.where(same, closeness, torch.inf).min(1).indices
         nearest = closeness.masked_fill_(same, -torch.inf).max(1).indices
-        found.append(torch.stack([farthest, nearest]))
-    return torch.cat(found, 1)
+        return torch.stack([farthest, nearest])
+
+    rows = max(_SEARCH_BLOCK // len(candidates), 1)
+    if rows >= len(anchors) or not anchors.is_cpu:
+        return search(anchors, anchor_labels)
+    blocks = zip(anchors.split(rows), anchor_labels.split(rows), strict=True)
+    return torch.cat([search(*block) for block in blocks], 1)
