@@ -20,7 +20,7 @@ _SHRINKAGE = 3.0
 """Of the within-class covariance towards the identity."""
 _SAME_DOMAIN, _NEW_DOMAIN = 1.1, 1.5
 """The range of `_remoteness` over which the clusters go from no weight to full weight."""
-_ENOUGH_A_CLASS = 15
+_ENOUGH_A_CLASS, _ENOUGH_SHOTS = 15, 10
 _CLEARLY_BETTER = 0.25
 
 
@@ -37,7 +37,7 @@ class ClusterLabels(nn.Module):
 
     It estimates the target's class shares, so classes may be rare or absent. `trust` is 0 when the
     target lies as near to the source as the source does to itself, where a trained head does
-    better than clusters, and is low when the target is too small to have any.
+    better than clusters, and is low when the target is too small to have any or has many shots.
     """
 
     trust: Tensor
@@ -64,6 +64,7 @@ class ClusterLabels(nn.Module):
         if shots is not None:
             target = torch.cat([normalize(shots[0]), target])
             known = one_hot(shots[1], num_classes).float()
+            trust = trust * (1 - known.sum(0) / _ENOUGH_SHOTS).relu().mean()
 
         counts = torch.bincount(source_labels, minlength=num_classes).clamp_min(1)[:, None]
         means = source.new_zeros(num_classes, source.shape[1])

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from da_backbones import Head
-from da_losses import dsne_loss, pseudo_label_loss, tpn_loss
+from da_losses import PseudoLabels, dsne_loss, pseudo_label_loss, tpn_loss
 from da_train.clusters import ClusterLabels
 from da_train.context import Context
 from da_train.method import Batch, Method, Stage, TrainingSet, Update, View
@@ -20,6 +20,8 @@ from da_train.teacher import Teacher
 
 _TPN_TEMPERATURE = 0.2
 _SHARE_MEMORY = 0.98
+_THRESHOLD_WITHOUT_TRUST = 0.9
+"""Where clusters add nothing, a pretrained model is near its best, and doubtful labels only harm."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,7 @@ class Auto(Method[AutoConfig]):
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
-        confidence, labels = self.beliefs(batch.target, ctx).max(1)
-        confident = confidence > config.threshold
+        labels, confident = self.pseudo_labels(batch.target, ctx)
         target, *labelled = ctx.embed(self.encoder, batch.target_strong, *self.labelled(batch))
         consistency = pseudo_label_loss(self.head(target), labels, confident)
         tpn = tpn_loss(
@@ -108,17 +109,19 @@ class Auto(Method[AutoConfig]):
         ctx.record(confident=confident.float().mean())
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
 
-    def beliefs(self, target: Tensor, ctx: Context) -> Tensor:
-        """The class probabilities that the student learns from."""
+    def pseudo_labels(self, target: Tensor, ctx: Context) -> PseudoLabels:
         config = self.config
         logits = ctx.embed(self.teacher, target)[0].float()
         self.shares.lerp_(logits.softmax(1).mean(0) * self.task.num_classes, 1 - _SHARE_MEMORY)
         beliefs = (logits - self.shares.log().clamp(-config.balance, config.balance)).softmax(1)
-        if not config.clusters:
-            return beliefs
-        (clustered,) = ctx.embed(self.clusters, target)
-        trust = self.clusters.head.get_buffer("trust")
-        return beliefs.lerp(clustered.float(), config.clusters * trust)
+        threshold: float | Tensor = config.threshold
+        if config.clusters:
+            (clustered,) = ctx.embed(self.clusters, target)
+            trust = self.clusters.head.get_buffer("trust")
+            beliefs = beliefs.lerp(clustered.float(), config.clusters * trust)
+            threshold = trust * config.threshold + (1 - trust) * _THRESHOLD_WITHOUT_TRUST
+        confidence, labels = beliefs.max(1)
+        return PseudoLabels(labels, confidence > threshold)
 
     def labelled(self, batch: Batch) -> list[Tensor]:
         return [batch.source, batch.shots] if self.task.has_shots else [batch.source]
