@@ -9,7 +9,7 @@ from tables import Results
 from tasks import DIGIT_TASKS, digits
 
 SHOTS = "auto, 10 shots"
-ABLATED_TASKS = ("M→S", "S→M")
+ABLATED_TASKS = ("M→S", "U→M")
 ABLATIONS: dict[str, dict[str, Any]] = {
     "everything": {},
     "no consistency": {"consistency_weight": 0},
@@ -33,16 +33,15 @@ def rows() -> list[Row]:
     for task in ABLATED_TASKS:
         for label, change in (ABLATIONS | SHOT_ABLATIONS).items():
             data = partial(digits, task=task, shots=10 if label in SHOT_ABLATIONS else 0)
-            found.append(Row(label, task, "auto", data, 1, {"steps": 800} | change))
-    found += stress_rows("U→M", partial(digits, task="U→M", sizes={"M": 4000}))
-    return found + stress_rows("M→S", partial(digits, task="M→S", sizes={"M": 4000}), seeds=1)
+            found.append(Row(label, task, "auto", data, 1, {"steps": 600} | change))
+    return found + stress_rows("U→M", partial(digits, task="U→M", sizes={"M": 4000}))
 
 
 def tables(results: Results) -> dict[str, str]:
     return {
         "main": main_table(results, DIGIT_TASKS, [SHOTS]),
         "ablation": results.grid(ABLATIONS | SHOT_ABLATIONS, ABLATED_TASKS),
-        "stress": stress_table(results, ("U→M", "M→S")),
+        "stress": stress_table(results, ["U→M"]),
         "warnings": warnings_table(results),
     }
 

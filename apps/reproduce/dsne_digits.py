@@ -8,6 +8,7 @@ from tables import Results, markdown
 from tasks import DIGIT_TASKS, digits
 
 SETTINGS = {"backbone": "conv6", "steps": 1000}
+RIVAL_SETTINGS = SETTINGS | {"steps": 500}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
@@ -24,6 +25,7 @@ SLIDES_RIVALS = {
     "sbada-gan": (99.4, 61.1),
     "self-ensembling": (None, 71.4),
 }
+RIVALS = ("source-only, 500 steps", *SLIDES_RIVALS)
 # Label, method, shots, seeds.
 MAIN = (
     ("source-only", "source-only", 0, 1),
@@ -54,9 +56,9 @@ def rows() -> list[Row]:
         methods = ("source-only", "fine-tune", "ccsa", "dsne")
         found += [Row(method, column, method, data, 1, SWEEP_SETTINGS) for method in methods]
     for task in RIVAL_TASKS:
-        for label in SLIDES_RIVALS:
+        for label in RIVALS:
             data = partial(digits, task=task, shots=7 if "shots" in label else 0)
-            found.append(Row(label, task, label.partition(",")[0], data, 1, SETTINGS))
+            found.append(Row(label, task, label.partition(",")[0], data, 1, RIVAL_SETTINGS))
     return found
 
 
@@ -87,7 +89,7 @@ def tables(results: Results) -> dict[str, str]:
         "slides": results.grid([label for label, *_ in MAIN], DIGIT_TASKS, SLIDES),
         "gain": markdown(["", *DIGIT_TASKS], [gains]),
         "shots": results.grid(("source-only", "fine-tune", "ccsa", "dsne"), SWEEP_TASKS, sweep),
-        "rivals": results.grid(("source-only", *SLIDES_RIVALS), RIVAL_TASKS, SLIDES_RIVALS),
+        "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
     }
 
 

@@ -94,7 +94,7 @@ def rows_of(task: str) -> list[Row]:
     rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
     rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]
     if task == "M→U":
-        short = {"backbone": "conv9", "steps": 400, "batch_size": 40}
+        short = {"backbone": "conv9", "steps": 250, "batch_size": 40}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
     return rows
 

@@ -94,6 +94,18 @@ def test_auto_hands_over_the_baseline_when_it_collapses(quick, shapes, monkeypat
     assert (run.path / "adapted" / "model.safetensors").exists()
 
 
+@pytest.mark.parametrize(("folder", "balanced"), [("source", True), ("source/ring", False)])
+def test_classes_are_not_balanced_when_the_baseline_finds_one_absent(
+    folder, balanced, quick, shapes, monkeypatch
+):
+    used, build = [], METHODS["auto"].build
+    monkeypatch.setattr(
+        METHODS["auto"], "build", lambda self: (used.append(self.config), build(self))
+    )
+    quick(target=shapes / folder, steps=80, settings={"baseline": True})
+    assert [config.balance > 0 for config in used] == [balanced]
+
+
 def test_a_users_module_and_datasets(quick, shapes):
     files = sorted((shapes / "source").glob("*/*"))
     source = Dataset.from_dict(

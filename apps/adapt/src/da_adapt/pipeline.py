@@ -21,6 +21,7 @@ from da_adapt.feed import Feed, FeedBuilder, PixelMemo
 from da_adapt.inputs import Inputs
 from da_adapt.outputs import Outcome, write_outputs
 from da_adapt.plan import Plan, check_request, make_plan
+from da_adapt.prior import informed_by
 from da_adapt.run_folder import RUN_FORMAT_VERSION, RunFolder
 from da_adapt.settings import Settings
 from da_adapt.signals import label_free_signals, warnings_from
@@ -143,11 +144,12 @@ def _train_and_compare(
     trained: dict[str, Trained] = {}
     for name in names:
         watch = plan.housekeeping.report and name == plan.method
+        informed = informed_by(trained[plan.baseline_method], feed) if trained else feed
         with tracking(
             feed.runtime, plan.housekeeping.log_with, folder.path / "logs", name
         ) as track:
             trained[name] = train(
-                name, encoder, feed, folder.checkpoint(name), watch, track, progress
+                name, encoder, informed, folder.checkpoint(name), watch, track, progress
             )
     adapted = trained[plan.method]
     baseline = trained[plan.baseline_method] if plan.options.baseline else None

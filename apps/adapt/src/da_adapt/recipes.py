@@ -75,7 +75,12 @@ _AUTO_PRETRAINED: Settings = {
 }
 _SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0}
 
-_FROM_SCRATCH_METHODS = dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_FROM_SCRATCH)
+_FROM_SCRATCH_METHODS = {
+    **dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_FROM_SCRATCH),
+    # At full weight these also force the target's class shares to match the source's.
+    "dc": {"weight": 0.2},
+    "jan": {"weight": 0.05},
+}
 _PRETRAINED_METHODS = {
     **dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_PRETRAINED),
     "auto": _AUTO_PRETRAINED,

@@ -21,7 +21,7 @@ from da_train.teacher import Teacher
 _TPN_TEMPERATURE = 0.2
 _SHARE_MEMORY = 0.98
 _THRESHOLD_WITHOUT_TRUST = 0.9
-"""Where clusters add nothing, a pretrained model is near its best, and doubtful labels only harm."""
+"""Where clusters add nothing, a pretrained model is near its best and doubtful labels harm."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class AutoConfig:
     """Of the teacher, which is what ships."""
     balance: float = 1.1
     """The most that a class's logit moves against its estimated share of the target. It keeps a
-    class from starving, yet is too little to fill one that is absent."""
+    class from starving; 0 is safer if some are known to be absent."""
     clusters: float = 0.0
     """The weight of `ClusterLabels` beside the teacher; for pretrained encoders."""
 
