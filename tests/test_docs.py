@@ -34,7 +34,7 @@ def readers_folder(shapes, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda p: str(p.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_examples_run(page, readers_folder, da, tmp_path, monkeypatch):
     make_plan = pipeline.make_plan
 
