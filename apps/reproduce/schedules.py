@@ -7,6 +7,7 @@ _WHOLE_BACKBONE: dict[str, Any] = {
     "adapter": False,
     "embedding_size": 512,
     "radius": None,
+    "freeze_batch_norm": False,
     "backbone_lr_factor": 1.0,
     "schedule": "constant",
     "weight_decay": 5e-4,

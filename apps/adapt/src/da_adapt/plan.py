@@ -98,7 +98,6 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
         "depth": depth,
         "image_size": preprocessing.size,
         "channels": preprocessing.channels,
-        "freeze_batch_norm": depth == "last",
         "centre_domains": depth == "adapter" and "target" in kind.views,
         "embedding_size": getattr(SMALL_NETWORKS.get(backbone), "embedding_size", 64),
     }

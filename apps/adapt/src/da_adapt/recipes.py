@@ -59,13 +59,16 @@ RECIPES: dict[str, Settings] = {
         "steps": 500,
         "batch_size": 32,
         "augment": "photo",
+        "lr": 1e-3,
         "backbone_lr_factor": 0.02,
+        # A small batch that holds only some of the classes gives poor statistics.
+        "freeze_batch_norm": True,
     },
 }
 
 # TPN's scores and its class-level loss both depend on the embedding's length.
 _TPN_FROM_SCRATCH: Settings = {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4}
-_TPN_PRETRAINED: Settings = {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0}
+_TPN_PRETRAINED: dict[str, float] = {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0}
 _AUTO_PRETRAINED: Settings = {
     "centre_domains": False,
     "clusters": 0.4,
@@ -75,14 +78,15 @@ _AUTO_PRETRAINED: Settings = {
 }
 _SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0}
 
+_TPN_VARIANTS = ("tpn", "tpn-gen", "tpn-task")
 _FROM_SCRATCH_METHODS = {
-    **dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_FROM_SCRATCH),
+    **dict.fromkeys(_TPN_VARIANTS, _TPN_FROM_SCRATCH),
     # At full weight these also force the target's class shares to match the source's.
     "dc": {"weight": 0.2},
     "jan": {"weight": 0.05},
 }
 _PRETRAINED_METHODS = {
-    **dict.fromkeys(("tpn", "tpn-gen", "tpn-task"), _TPN_PRETRAINED),
+    **dict.fromkeys(_TPN_VARIANTS, _TPN_PRETRAINED),
     "auto": _AUTO_PRETRAINED,
     "adda": _SLOW_ADDA,
     "mcc": {"weight": 1.0},
@@ -91,7 +95,8 @@ METHOD_RECIPES: dict[str, dict[str, Settings]] = {
     "paper-network": _FROM_SCRATCH_METHODS,
     "conv6": _FROM_SCRATCH_METHODS,
     "adapter": _PRETRAINED_METHODS,
-    "fine-tuning": _PRETRAINED_METHODS,
+    "fine-tuning": _PRETRAINED_METHODS
+    | dict.fromkeys(_TPN_VARIANTS, _TPN_PRETRAINED | {"temperature": 0.07}),
 }
 
 
