@@ -59,7 +59,7 @@ def test_the_examples_run(page, readers_folder, da, tmp_path, monkeypatch):
 @every_page
 def test_links_lead_somewhere_and_tables_are_filled(page):
     text = page.read_text(encoding="utf-8")
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
         linked = page.parent / (path or page.name)
         assert linked.exists(), path
         if anchor:

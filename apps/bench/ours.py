@@ -60,6 +60,7 @@ def whole_run() -> float:
 
 def photo_step(photos: Path, precision: str) -> float:
     settings = {"depth": "all", "batch_size": PHOTO_BATCH, "adapter": False, "precision": precision}
+    settings["freeze_batch_norm"] = False
     encoder, builder, inputs = _prepare(
         "source-only", photos, None, settings | {"backbone": RESNET}
     )

@@ -1,6 +1,7 @@
 """No label that should be unseen reaches the weights, and figures are those of the saved model."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -22,11 +23,12 @@ def test_target_and_test_labels_leave_the_weights_alone(method, quick, shapes, t
         for folder in (tmp_path / "flat", tmp_path / "scrambled" / random.choice(["bar", "ring"])):
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copy(files[index], folder / f"{number}.png")
-    expected = weights(quick(method=method))
-    assert weights(quick(target=tmp_path / "flat", method=method)) == expected
+    run = partial(quick, method=method, settings={"baseline": True})
+    expected = weights(run())
+    assert weights(run(target=tmp_path / "flat")) == expected
     watched = {"test": tmp_path / "scrambled", "settings": {"baseline": True, "report": True}}
-    assert weights(quick(target=tmp_path / "scrambled", method=method, **watched)) == expected
-    assert weights(quick(method=method, seed=1)) != expected
+    assert weights(run(target=tmp_path / "scrambled", **watched)) == expected
+    assert weights(run(seed=1)) != expected
 
 
 @pytest.mark.parametrize("method", ["auto", "tpn", "dsne-teacher"])
