@@ -17,7 +17,7 @@ _EMBEDDING = 128
 
 
 def step_clock(photos: bool = False) -> StepClock:
-    return StepClock(1, 3) if photos and DEVICE.type == "cpu" else StepClock(10, 5)
+    return StepClock(1, 3) if photos and DEVICE.type == "cpu" else StepClock(30, 7)
 
 
 def loss_clock(size: int) -> StepClock:

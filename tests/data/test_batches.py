@@ -46,8 +46,8 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone():
 
 def test_a_process_gets_its_rows_of_the_same_batch():
     augment, share = dict.fromkeys(VIEWS, EVERYTHING), torch.arange(4, 8)
-    (whole,) = batches(augment=augment)(range(1), VIEWS)
-    (part,) = batches(augment=augment, share=share)(range(1), VIEWS)
+    *_, whole = batches(augment=augment)(range(3), VIEWS)
+    *_, part = batches(augment=augment, share=share)(range(3), VIEWS)
     assert_close(part, whole | {view: whole[view][share] for view in VIEWS})
 
 

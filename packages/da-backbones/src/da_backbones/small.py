@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import torch
 from torch import Tensor, nn
+
+from da_backbones.pooled_convolution import pooled_convolution
 
 
 def lenet(channels: int, size: int) -> nn.Module:
     """The two-convolution LeNet of the TPN paper, up to its 500-unit layer."""
     side = (size - 12) // 4
     # Pooling first gives the same values as the rectifier first, on a quarter of the pixels.
-    return nn.Sequential(
+    return _LeNet(
         nn.Conv2d(channels, 20, 5),
         nn.MaxPool2d(2),
         nn.ReLU(),
@@ -73,6 +76,22 @@ def conv6(channels: int, size: int, signed: bool = False) -> nn.Module:
         block(128, 128),
         _MeanPool(),
     )
+
+
+class _LeNet(nn.Sequential):
+    """In bfloat16 on a CPU, its two convolutions and pools are faster as matrix products."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        layers = list(self)
+        if maps.is_cpu and torch.is_autocast_enabled("cpu"):
+            dtype = torch.get_autocast_dtype("cpu")
+            for _ in range(2):
+                convolution, _pool, rectifier, *layers = layers
+                weight, bias = (parameter.to(dtype) for parameter in convolution.parameters())
+                maps = rectifier(pooled_convolution(maps.to(dtype), weight) + bias[:, None, None])
+        for layer in layers:
+            maps = layer(maps)
+        return maps
 
 
 class _Abs(nn.Module):

@@ -15,6 +15,8 @@ def upcast(values: Tensor, *partners: Tensor) -> Tensor:
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Return `a @ b` in the operands' own precision, which autocast would lower."""
+    if not torch.is_autocast_enabled(a.device.type):
+        return a @ b  # Entering the context costs as much as a small product.
     with torch.autocast(a.device.type, enabled=False):
         return a @ b
 

@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
 from da_losses._checks import check_matrices, check_per_row
-from da_losses._numerics import EXCLUDED_LOGIT, masked_mean, matmul, upcast
+from da_losses._numerics import EXCLUDED_LOGIT, masked_mean, upcast
 from da_losses.distances import squared_distances
 
 # The search for hard pairs takes this many distances at a time on a CPU, to stay in its cache.
@@ -26,12 +25,12 @@ def dsne_loss(
     """
     _check_pairs(anchors, anchor_labels, candidates, candidate_labels)
     anchors, candidates = upcast(anchors, candidates), upcast(candidates, anchors)
-    hardest = _hardest_pairs(anchors.detach(), anchor_labels, candidates.detach(), candidate_labels)
-    partners = candidates.index_select(0, hardest.flatten()).view(2, *anchors.shape)
-    farthest, nearest = mse_loss(partners, anchors.expand_as(partners), reduction="none").sum(2)
-    # A search with nothing to find returns a candidate of the wrong kind.
-    first_is_same, second_is_same = candidate_labels.take(hardest) == anchor_labels
-    return masked_mean((farthest - nearest).add_(margin).relu_(), first_is_same > second_is_same)
+    hardest, found = _hardest_pairs(
+        anchors.detach(), anchor_labels, candidates.detach(), candidate_labels
+    )
+    gaps = candidates.index_select(0, hardest.flatten()).view(2, *anchors.shape) - anchors
+    farthest, nearest = (gaps * gaps).sum(2)
+    return (farthest - nearest).add_(margin).relu_().mul(found / found.sum().clamp_min_(1)).sum()
 
 
 def dsne_likelihood_loss(
@@ -83,22 +82,25 @@ def _check_pairs(
 
 def _hardest_pairs(
     anchors: Tensor, anchor_labels: Tensor, candidates: Tensor, candidate_labels: Tensor
-) -> Tensor:
-    """The index of each anchor's farthest same-class and nearest other-class candidate, [2, n]."""
+) -> tuple[Tensor, Tensor]:
+    """The index of each anchor's farthest same-class and nearest other-class candidate, [2, n],
+    and 1 where it has both, [n]."""
     centre = candidates.mean(0)
     anchors, candidates = anchors - centre, candidates - centre
-    half_norms = torch.linalg.vecdot(candidates, candidates).mul_(0.5)
+    norms = (candidates * candidates).sum(1)
 
-    def search(block: Tensor, labels: Tensor) -> Tensor:
+    def search(block: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         # Ranks candidates as the distance does: the anchor's own norm is the same along a row.
-        closeness = matmul(block, candidates.T).sub_(half_norms)
-        same = labels[:, None] == candidate_labels
-        farthest = torch.where(same, closeness, torch.inf).min(1).indices
-        nearest = closeness.masked_fill_(same, -torch.inf).max(1).indices
-        return torch.stack([farthest, nearest])
+        # Autocast leaves a product with `out` in full precision.
+        ranks = norms.new_empty(len(block), len(norms))
+        torch.addmm(norms, block, candidates.T, alpha=-2, out=ranks)
+        same = labels.unsqueeze(1) == candidate_labels
+        largest, farthest = torch.where(same, ranks, -torch.inf).max(1)
+        least, nearest = ranks.masked_fill_(same, torch.inf).min(1)
+        return torch.stack([farthest, nearest]), largest.sub_(least).gt_(-torch.inf)
 
     rows = max(_SEARCH_BLOCK // len(candidates), 1)
     if rows >= len(anchors) or not anchors.is_cpu:
         return search(anchors, anchor_labels)
-    blocks = zip(anchors.split(rows), anchor_labels.split(rows), strict=True)
-    return torch.cat([search(*block) for block in blocks], 1)
+    pairs, found = zip(*map(search, anchors.split(rows), anchor_labels.split(rows)), strict=True)
+    return torch.cat(pairs, 1), torch.cat(found)
