@@ -10,9 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from timing import time_command
+from timing import time_command, time_python
 
 _STEPS = 100
+_COLUMNS = (
+    *("check", f"adapt, {_STEPS} steps", "evaluate", "predict"),
+    *("audit", "export", "`Classifier.predict`"),
+)
+_PREDICT_IN_PYTHON = """
+import pathlib, sys
+from da_backbones import Classifier
+Classifier.from_pretrained(sys.argv[1]).predict(pathlib.Path(sys.argv[2]).glob("*/*"))
+"""
 
 
 class Size(NamedTuple):
@@ -49,7 +58,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="the inputs whose name matches")
     only = parser.parse_args().only
     print(f"`da --help`: {time_command('--help').seconds:.2f} s\n")
-    print(f"| Input | check | adapt, {_STEPS} steps | evaluate | predict |\n{'| --- ' * 5}|")
+    print(f"| Input | {' | '.join(_COLUMNS)} |\n{'| --- ' * (len(_COLUMNS) + 1)}|")
     for name, size in SIZES.items():
         if not re.search(only, name):
             continue
@@ -61,6 +70,9 @@ def main() -> None:
                 time_command("adapt", images, images, "--steps", _STEPS, "--out", run),
                 time_command("evaluate", run, images),
                 time_command("predict", run, images),
+                time_command("audit", run),
+                time_command("export", run / "model", "--onnx", Path(folder, "model.onnx")),
+                time_python("-c", _PREDICT_IN_PYTHON, run / "model", images),
             ]
         cells = (f"{cost.seconds:.1f} s, {cost.megabytes:,.0f} MB" for cost in costs)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

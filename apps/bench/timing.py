@@ -58,7 +58,11 @@ class Cost(NamedTuple):
 
 def time_command(*arguments: object) -> Cost:
     """A whole `da` process: its wall time and its peak memory."""
-    command = [sys.executable, "-m", "da_adapt", *map(str, arguments)]
+    return time_python("-m", "da_adapt", *arguments)
+
+
+def time_python(*arguments: object) -> Cost:
+    command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         assert process.stderr is not None

@@ -3,14 +3,22 @@
 from functools import partial
 from typing import Any
 
-from auto_study import default_row, main_table, stress_rows, stress_table, warnings_table
+from auto_study import (
+    default_row,
+    main_table,
+    rival_stress_rows,
+    stress_rows,
+    stress_table,
+    warnings_table,
+)
 from study import Row, Study
 from tables import Results
 from tasks import OFFICE_TASKS, photos
 
 PACS_TASKS = ("photo→sketch", "sketch→photo")
 DEVELOPMENT_TASKS = ("A→W", "W→A", *PACS_TASKS)
-STRESSED_TASKS = ("A→W", "photo→sketch")
+STRESSED_TASKS = ("A→W", *PACS_TASKS)
+STRESSED_RIVALS = ("dann", "tpn", "mcd")
 WITH_SHOTS = {"auto, 10 shots": "auto", "dsne-teacher, 10 shots": "dsne-teacher"}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "everything": {},
@@ -29,9 +37,10 @@ def rows() -> list[Row]:
         found += [Row(label, task, method, data, 3) for label, method in WITH_SHOTS.items()]
     for task in DEVELOPMENT_TASKS:
         data = partial(photos, task=task)
-        found += [Row(label, task, "auto", data, 1, change) for label, change in ABLATIONS.items()]
+        found += [Row(label, task, "auto", data, 3, change) for label, change in ABLATIONS.items()]
     for task in STRESSED_TASKS:
-        found += stress_rows(task, partial(photos, task=task))
+        data = partial(photos, task=task)
+        found += stress_rows(task, data) + rival_stress_rows(task, data, STRESSED_RIVALS)
     return found
 
 

@@ -1,6 +1,7 @@
 """What the two studies of `auto` share: their kinds of row, and their tables."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from da_adapt import Run
 from da_adapt.signals import WARNINGS
 from stress import CASES, Case
 from study import Row
-from tables import Results, markdown
+from tables import Line, Results, markdown
 from tasks import Catalogue, Split
 
 Data = Callable[[Catalogue, int], Split]
@@ -25,6 +26,15 @@ def stress_rows(task: str, data: Data, seeds: int = 3) -> list[Row]:
     return [
         default_row(name, task, partial(_stressed, data=data, case=case), seeds)
         for name, case in CASES.items()
+    ]
+
+
+def rival_stress_rows(task: str, data: Data, methods: Sequence[str]) -> list[Row]:
+    """Methods without `auto`'s safeguards, which give the warnings some harm to find."""
+    return [
+        replace(row, label=f"{method}, {row.label}", method=method)
+        for method in methods
+        for row in stress_rows(task, data, seeds=1)
     ]
 
 
@@ -56,19 +66,20 @@ def stress_table(results: Results, tasks: Sequence[str]) -> str:
 
 def warnings_table(results: Results) -> str:
     """A warning is right when the adapted model was more than a point under its baseline."""
-    runs = [line for line in results.lines if "warnings" in line]
-    harmful = [
-        line.get("adapted_accuracy", line["accuracy"]) < line["baseline_accuracy"] - _HARM
-        for line in runs
-    ]
+    by_method: dict[str, list[Line]] = {}
+    for line in results.lines:
+        if "warnings" in line:
+            by_method.setdefault(line["settings"]["method"], []).append(line)
     body = []
-    for name in WARNINGS:
-        raised = [
-            harm for line, harm in zip(runs, harmful, strict=True) if name in line["warnings"]
-        ]
-        counts = (len(runs), sum(harmful), len(raised), sum(raised))
-        body.append([name, *map(str, counts)])
-    return markdown(["Warning", "Runs", "Harmful runs", "Raised", "Raised rightly"], body)
+    for method, runs in by_method.items():
+        raised = ([_harmed(run) for run in runs if name in run["warnings"]] for name in WARNINGS)
+        right = [f"{sum(harms)} of {len(harms)}" for harms in raised]
+        body.append([method, str(len(runs)), str(sum(map(_harmed, runs))), *right])
+    return markdown(["Method", "Runs", "Harmful", *WARNINGS], body)
+
+
+def _harmed(line: Line) -> bool:
+    return bool(line.get("adapted_accuracy", line["accuracy"]) < line["baseline_accuracy"] - _HARM)
 
 
 def _stressed(find: Catalogue, seed: int, data: Data, case: Case) -> Split:

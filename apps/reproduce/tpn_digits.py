@@ -41,8 +41,10 @@ SLIDES = {
 RIVALS = ("dann", "dc", "dan", "rtn", "jan", "adda", "mcd", "self-ensembling", "vada", "dirt-t")
 RIVALS_SINCE = ("coral", "cdan", "mcc")
 GENERATIVE = ("g2a", "sbada-gan")
+NORMALISED = "source-only, normalised as tpn"
 TABLE_1A = (
     "source-only",
+    NORMALISED,
     "tpn-gen",
     "tpn-task",
     "tpn",
@@ -91,6 +93,7 @@ def rows_of(task: str) -> list[Row]:
         ),
     ]
     rows += [Row(name, task, name, data, 1, settings) for name in ("tpn-gen", "tpn-task")]
+    rows.append(Row(NORMALISED, task, "source-only", data, seeds, settings | {"radius": 1.4}))
     rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
     rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]
     if task == "M→U":
@@ -120,7 +123,7 @@ def tables(results: Results) -> dict[str, str]:
         [name, *(results.cell("tpn", task, metric=f"{name}_prototypes") for task in TASKS)]
         for name in get_args(PrototypeSet)
     ]
-    compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, "tpn")
+    compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, NORMALISED, "tpn")
     return {
         "paper": results.grid(TABLE_1A, TASKS, PAPER),
         "prototypes": markdown(["Prototypes", *TASKS], sets),

@@ -11,11 +11,11 @@ from datasets import ClassLabel, Dataset, Image
 from PIL import Image as Picture
 from torch import nn
 
-from da_adapt import signals
 from da_adapt.features import FeatureExtractor
 from da_adapt.predictions import evaluate
 from da_backbones import encoder
 from da_train import METHODS
+from da_train.guide import Guide
 from drawing import draw_domains, draw_folder
 
 TINY_TIMM = "test_resnet"
@@ -87,23 +87,35 @@ def test_auto_hands_over_the_baseline_when_it_collapses(quick, shapes, monkeypat
 
     monkeypatch.setattr(METHODS["auto"], "result", collapsed)
     run = quick(test=shapes / "test", steps=60, settings={"baseline": True})
-    assert set(run.metrics["warnings"]) == set(signals.WARNINGS)
+    assert set(run.metrics["warnings"]) == {"collapse", "forgetting"}
     assert run.metrics["adapted_accuracy"] == pytest.approx(1 / 3)
     shipped = evaluate(run.model, shapes / "test")["accuracy"]
     assert shipped == run.metrics["accuracy"] == run.metrics["baseline_accuracy"] > 0.5
     assert (run.path / "adapted" / "model.safetensors").exists()
 
 
-@pytest.mark.parametrize(("folder", "balanced"), [("source", True), ("source/ring", False)])
-def test_classes_are_not_balanced_when_the_baseline_finds_one_absent(
-    folder, balanced, quick, shapes, monkeypatch
+def test_auto_hands_over_the_baseline_when_it_is_far_less_sure(quick, monkeypatch):
+    def hesitant(method, data):
+        for parameter in method.head.parameters():
+            parameter.data /= 20
+        return method.encoder, method.head
+
+    monkeypatch.setattr(METHODS["auto"], "result", hesitant)
+    metrics = quick(steps=60, settings={"baseline": True}).metrics
+    assert (list(metrics["warnings"]), metrics["handed_over_baseline"]) == (["doubt"], True)
+
+
+@pytest.mark.parametrize(("folder", "guided"), [("source", False), ("source/ring", True)])
+def test_the_baseline_guides_only_when_it_finds_a_class_absent(
+    folder, guided, quick, shapes, monkeypatch
 ):
-    used, build = [], METHODS["auto"].build
-    monkeypatch.setattr(
-        METHODS["auto"], "build", lambda self: (used.append(self.config), build(self))
-    )
-    quick(target=shapes / folder, steps=80, settings={"baseline": True})
-    assert [config.balance > 0 for config in used] == [balanced]
+    guides, steer = [], Guide.steer
+    monkeypatch.setattr(Guide, "steer", lambda own, *rest: guides.append(own) or steer(own, *rest))
+    run = quick(target=shapes / folder, steps=80, settings={"baseline": True})
+    assert bool(guides) == guided
+    if guided:
+        assert run.model.classes[guides[0].shares.argmax()] == "ring"
+        assert run.metrics["signals"]["class_shares"]["ring"] == 1
 
 
 def test_a_users_module_and_datasets(quick, shapes):

@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from da_adapt import recipes
 from da_adapt.run_folder import RunFolder
 from da_backbones import Classifier
 
@@ -59,6 +60,27 @@ def test_a_run_is_never_overwritten_and_resumes_only_as_it_was(da, shapes, tmp_p
         assert (status, cause in errors) == (1, True), errors
     assert da(*command, "--resume")[0] == 0
     assert contents(tmp_path) == before
+
+
+def test_a_run_from_an_earlier_release_resumes_with_the_defaults_it_had(
+    da, shapes, tmp_path, monkeypatch
+):
+    command = ("adapt", shapes / "source", shapes / "target", *QUICK, "--out")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(recipes.RECIPES["conv6"], "lr", 0.01)
+        earlier.setitem(recipes.METHOD_RECIPES["conv6"], "auto", {})
+        assert da(*command, tmp_path / "whole")[0] == 0
+    record = json.loads((tmp_path / "whole" / "run.json").read_text())
+    del record["shots_weight"]
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "run.json").write_text(json.dumps(record))
+
+    status, _, errors = da(*command, tmp_path / "run", "--resume", "--set", "shots_weight=2")
+    assert (status, "shots_weight was None" in errors) == (1, True), errors
+    (tmp_path / "run" / "run.json").write_text(json.dumps(record))
+    assert da(*command, tmp_path / "run", "--resume")[0] == 0
+    whole, resumed = (tmp_path / name / "model" / "model.safetensors" for name in ("whole", "run"))
+    assert resumed.read_bytes() == whole.read_bytes()
 
 
 def test_a_folder_that_cannot_be_made_is_named(da, shapes, tmp_path):

@@ -8,8 +8,18 @@ import pytest
 import torch
 from torch.nn.functional import kl_div
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from da_train import METHODS, Batch, Context, Interrupted, Optimization, Runtime, TrainingError
+from da_train import (
+    METHODS,
+    Batch,
+    Context,
+    Interrupted,
+    Optimization,
+    Runtime,
+    Trainer,
+    TrainingError,
+)
 from da_train.method import Pace
 from da_train.networks import Conditioning
 from da_train.optimizers import Optimizers
@@ -62,6 +72,31 @@ def test_the_target_changes_the_encoder_that_ships(name, monkeypatch):
     first = shipped()
     monkeypatch.setattr(tiny_task, "batch_at", other_targets)
     assert not torch.equal(shipped(), first)
+
+
+class RefuseToWait(TorchDispatchMode):
+    """Fails on what would make a GPU hand a value, or a shape, back to Python."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        if operation is torch.ops.aten.index.Tensor:
+            assert all(index is None or index.dtype != torch.bool for index in arguments[1])
+        else:
+            assert not waits & set(operation.tags), operation
+        return operation(*arguments, **options or {})
+
+
+@every_method
+def test_a_step_reads_no_value_back(name, monkeypatch):
+    step, watched = Trainer._step, []
+
+    def guarded(*arguments):
+        with RefuseToWait():
+            watched.append(step(*arguments))
+
+    monkeypatch.setattr(Trainer, "_step", guarded)
+    train(build(name), optimization=Optimization())
+    assert len(watched) == tiny_task.STEPS
 
 
 @every_method

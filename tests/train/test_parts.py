@@ -78,6 +78,11 @@ def test_the_engine_takes_a_plain_stream_and_says_when_it_runs_out():
         Trainer(5).fit(build("dann"), map(batch_at, range(3)))
 
 
+def test_a_stream_need_not_tell_the_plain_source_from_the_augmented():
+    batch = {name: batch_at(0)[name] for name in ("source", "source_labels", "target")}
+    assert "fooling" in Trainer(4).fit(build("adda"), [batch] * 4).log[-1]
+
+
 def test_a_batch_cannot_carry_target_labels():
     batch = batch_at(0) | {"target_labels": torch.zeros(7)}
     with pytest.raises(TrainingError, match="no field 'target_labels'"):

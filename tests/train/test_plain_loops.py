@@ -69,7 +69,7 @@ def adda(method, noise):
     for optimizer in (of_encoder, of_discriminator):
         optimizer.param_groups[0]["lr"] *= 0.6
     for step in range(3, STEPS):
-        source, _, target = labelled(step)
+        source, target = (batch_at(step)[view] for view in ("source_plain", "target"))
         real, fake = discriminator(frozen.encoder(source)), discriminator(encoder(target))
         descend((bce(real, 1) + bce(fake, 0)) / 2, of_discriminator)
         descend(bce(discriminator(encoder(target)), 1), of_encoder)

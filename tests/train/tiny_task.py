@@ -31,6 +31,7 @@ def batch_at(step, shape=IMAGE):
     source, target, target_strong, shots = torch.rand(4, BATCH, *shape, generator=random)
     return {
         "source": source,
+        "source_plain": source.sqrt(),
         "source_labels": torch.randperm(BATCH, generator=random) % CLASSES,
         "target": target.square(),
         "target_strong": target_strong.square(),

@@ -20,8 +20,7 @@ from da_adapt.estimate import estimate_seconds, in_words
 from da_adapt.feed import Feed, FeedBuilder, PixelMemo
 from da_adapt.inputs import Inputs
 from da_adapt.outputs import Outcome, write_outputs
-from da_adapt.plan import Plan, check_request, make_plan
-from da_adapt.prior import informed_by
+from da_adapt.plan import Plan, as_recorded, check_request, make_plan
 from da_adapt.run_folder import RUN_FORMAT_VERSION, RunFolder
 from da_adapt.settings import Settings
 from da_adapt.signals import label_free_signals, warnings_from
@@ -97,14 +96,16 @@ def adapt(
             print(line, file=sys.stderr)
 
     inputs = Inputs.load(source, target, labeled_target, test)
-    plan = make_plan(method, inputs, given)
+    recorded = runtime.on_main(folder.recorded)
+    plan = as_recorded(make_plan(method, inputs, given), given, recorded)
     encoder = initial_encoder(plan, module, runtime)
     builder = FeedBuilder(plan, encoder, runtime, {} if memo is None else memo)
     inputs = builder.readable(inputs)
     for line in inputs.summary():
         say(line)
 
-    identity = plan.settings() | inputs.identity() | {"initial weights": weights_hash(encoder)}
+    identity = {k: v for k, v in plan.settings().items() if not recorded or k in recorded | given}
+    identity |= inputs.identity() | {"initial weights": weights_hash(encoder)}
     with closing(folder):
         metrics = runtime.on_main(lambda: folder.open(identity, resume))
         if metrics is None:
@@ -144,12 +145,12 @@ def _train_and_compare(
     trained: dict[str, Trained] = {}
     for name in names:
         watch = plan.housekeeping.report and name == plan.method
-        informed = informed_by(trained[plan.baseline_method], feed) if trained else feed
+        earlier = trained.get(plan.baseline_method)
         with tracking(
             feed.runtime, plan.housekeeping.log_with, folder.path / "logs", name
         ) as track:
             trained[name] = train(
-                name, encoder, informed, folder.checkpoint(name), watch, track, progress
+                name, encoder, feed, folder.checkpoint(name), watch, track, progress, earlier
             )
     adapted = trained[plan.method]
     baseline = trained[plan.baseline_method] if plan.options.baseline else None

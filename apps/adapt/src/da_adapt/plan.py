@@ -1,6 +1,6 @@
 """Every choice of a run, made from what can be seen of the data and from the user's settings."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from da_adapt import recipes
@@ -123,6 +123,19 @@ def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
     if plan.options.centre_domains and (depth != "adapter" or inputs.target is None):
         raise UsageError("centre_domains needs a frozen backbone (depth=adapter) and a TARGET")
     return plan
+
+
+def as_recorded(plan: Plan, given: Settings, recorded: Settings) -> Plan:
+    """The plan of a run that is being resumed, which an earlier release may have begun.
+
+    It keeps the defaults that it began with. A setting that is newer than the run takes its
+    field's default, so that should be the behaviour from before the setting existed.
+    """
+    asked = {key: value for key, value in plan.settings().items() if key in (*given, "method")}
+    if any(recorded.get(key) != value for key, value in asked.items()):
+        return plan
+    parts = ("architecture", "options", "optimization", "config")
+    return replace(plan, **{part: fill(type(getattr(plan, part)), recorded) for part in parts})
 
 
 def _default_backbone(method: str, small: bool, inputs: Inputs) -> str:

@@ -36,7 +36,7 @@ CONV6: dict[str, Settings] = {
     COLOUR_DEFAULT: {"augment": "shape"},
 }
 
-_PRETRAINED: Settings = {"embedding_size": 256, "adapter": True, "radius": 8.0, "lr": 2e-3}
+_PRETRAINED: Settings = {"embedding_size": 256, "adapter": True, "lr": 2e-3}
 RECIPES: dict[str, Settings] = {
     "paper-network": {"steps": 800, "batch_size": 64, "augment": "light", "lr": 1e-3},
     "conv6": {
@@ -49,6 +49,8 @@ RECIPES: dict[str, Settings] = {
     },
     "adapter": {
         **_PRETRAINED,
+        # A longer embedding lets the head fit the source's quirks, which weakens the baseline.
+        "radius": 3.0,
         "steps": 200,
         "batch_size": 256,
         "augment": "none",
@@ -56,6 +58,7 @@ RECIPES: dict[str, Settings] = {
     },
     "fine-tuning": {
         **_PRETRAINED,
+        "radius": 8.0,
         "steps": 500,
         "batch_size": 32,
         "augment": "photo",
@@ -81,6 +84,8 @@ _SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0
 _TPN_VARIANTS = ("tpn", "tpn-gen", "tpn-task")
 _FROM_SCRATCH_METHODS = {
     **dict.fromkeys(_TPN_VARIANTS, _TPN_FROM_SCRATCH),
+    # The ablation finds no gain from TPN's or d-SNE's term beside a teacher trained from scratch.
+    "auto": {"tpn_weight": 0.0, "dsne_weight": 0.0, "shots_weight": 0.25},
     # At full weight these also force the target's class shares to match the source's.
     "dc": {"weight": 0.2},
     "jan": {"weight": 0.05},

@@ -46,6 +46,11 @@ class RunFolder:
             unfinished = "" if self.metrics_file.exists() else ", or add --resume to continue it"
             raise UsageError(f"{self.path} already holds a run; choose another --out{unfinished}")
 
+    def recorded(self) -> dict[str, Any]:
+        """The identity of the run that is here, if there is one."""
+        record = self.path / "run.json"
+        return dict(json.loads(record.read_bytes())) if record.exists() else {}
+
     def open(self, identity: dict[str, Any], resume: bool) -> dict[str, Any] | None:
         """Claim the folder for these settings and data. Returns a finished run's metrics."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -55,12 +60,10 @@ class RunFolder:
         except filelock.Timeout as error:
             raise UsageError(f"another process is running in {self.path}") from error
         self.check_free(resume)
-        record = self.path / "run.json"
         identity = {"format_version": RUN_FORMAT_VERSION} | identity
-        if not record.exists():
-            write_json(record, identity)
+        if not (before := self.recorded()):
+            write_json(self.path / "run.json", identity)
             return None
-        before = json.loads(record.read_bytes())
         changed = [key for key in before | identity if before.get(key) != identity.get(key)]
         if changed:
             changed = ["method"] if "method" in changed else changed

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from da_adapt.evidence import Comparison
 
-WARNINGS = ("collapse", "forgetting")
+WARNINGS = ("collapse", "forgetting", "doubt")
 
 
 def label_free_signals(
@@ -47,6 +47,12 @@ def warnings_from(signals: dict[str, Any]) -> dict[str, str]:
     if known < known_before - 0.1:
         found["forgetting"] = (
             f"its source accuracy fell to {known:.0%}, from the baseline's {known_before:.0%}"
+        )
+    sure, sure_before = signals["confidence"], signals["baseline_confidence"]
+    if sure < sure_before - 0.1:
+        found["doubt"] = (
+            f"its confidence on the target fell to {sure:.0%}, "
+            f"from the baseline's {sure_before:.0%}"
         )
     return found
 

@@ -84,6 +84,7 @@ def train(
     watch: bool,
     track: Callable[[dict[str, float], int], None] | None,
     progress: bool,
+    baseline: Trained | None = None,
 ) -> Trained:
     plan, options = feed.plan, feed.plan.options
     network = feed.trainable_copy(encoder)
@@ -92,7 +93,10 @@ def train(
         network.get_buffer("centre").copy_(centre)
     method = build_method(name, plan, network, feed.task(encoder))
     most = _PREPARING_FEATURES if feed.frozen else _PREPARING_IMAGES
-    method.prepare(TrainingSample(feed, feed.sample(most)))
+    sample = TrainingSample(feed, feed.sample(most))
+    method.prepare(sample)
+    if baseline:
+        method.learn_from(baseline.network, baseline.head, sample)
     trainer = Trainer(
         options.steps,
         plan.optimization,

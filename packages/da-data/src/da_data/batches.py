@@ -88,7 +88,9 @@ class Batches:
 
     def _own(self, rows: Tensor) -> Tensor:
         """From [steps, batch_size, ...] to this process's rows, one step after another."""
-        return (rows if self.share is None else rows[:, self.share]).flatten(0, 1)
+        if self.share is not None:
+            rows = rows[:, self.share.to(rows.device, non_blocking=True)]
+        return rows.flatten(0, 1)
 
     def _view(self, view: str, rows: Tensor, block: range) -> Tensor:
         if view not in self.augment:

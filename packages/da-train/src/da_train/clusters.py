@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
+from da_losses import prototypes as class_means
+
 _SCALE = 20.0
 """From cosines to logits."""
 _ROUNDS = 10
@@ -66,9 +68,7 @@ class ClusterLabels(nn.Module):
             known = one_hot(shots[1], num_classes).float()
             trust = trust * (1 - known.sum(0) / _ENOUGH_SHOTS).relu().mean()
 
-        counts = torch.bincount(source_labels, minlength=num_classes).clamp_min(1)[:, None]
-        means = source.new_zeros(num_classes, source.shape[1])
-        means = means.index_add(0, source_labels, source) / counts
+        means = class_means(source, source_labels, num_classes).means
         whitening = _whitening(source - means[source_labels])
         means, target = means @ whitening, target @ whitening
 

@@ -11,7 +11,7 @@ from da_backbones import Head, LinearHead
 from da_train.context import Context
 from da_train.errors import TrainingError
 
-View = Literal["source", "target", "target_strong", "shots"]
+View = Literal["source", "source_plain", "target", "target_strong", "shots"]
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,21 @@ class Batch:
 
     Inputs are this process's share of the batch; labels cover the whole batch, like the
     embeddings that `Context.embed` returns. `target_strong` is a second view of `target`.
+    `source_plain` is `source` without augmentation, or `source` itself if none is given.
     """
 
-    __slots__ = ("shot_labels", "shots", "source", "source_labels", "target", "target_strong")
+    __slots__ = (
+        "shot_labels",
+        "shots",
+        "source",
+        "source_labels",
+        "source_plain",
+        "target",
+        "target_strong",
+    )
 
     source: Tensor
+    source_plain: Tensor
     source_labels: Tensor
     target: Tensor
     target_strong: Tensor
@@ -48,6 +58,8 @@ class Batch:
             if name not in self.__slots__:
                 raise TrainingError(f"a batch has no field {name!r}: {', '.join(self.__slots__)}")
             setattr(self, name, tensor)
+        if "source" in tensors:
+            self.source_plain = tensors.get("source_plain", self.source)
 
 
 class Update:
@@ -117,6 +129,9 @@ class Method(nn.Module, Generic[ConfigT]):
     def build(self) -> None:
         """Create the networks beside the encoder."""
         self.head = self.new_head()
+
+    def learn_from(self, encoder: nn.Module, head: Head, data: TrainingSet) -> None:
+        """Receive the run's finished baseline, if it has one, after `prepare`. Only read it."""
 
     def prepare(self, data: TrainingSet) -> None:
         """Look at a sample of the data before training. It is called again before a resume."""

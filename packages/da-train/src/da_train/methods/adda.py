@@ -7,7 +7,7 @@ import torch
 
 from da_losses import domain_loss, fooling_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, Stage, Update
+from da_train.method import Batch, Method, Pace, Stage, Update, View
 from da_train.networks import ADVERSARY, Discriminator
 from da_train.teacher import Teacher
 
@@ -39,16 +39,18 @@ class ADDA(Method[ADDAConfig]):
 
     def stages(self) -> list[Stage]:
         share, rate = self.config.pretrain, self.config.rate
+        # Targets that had to pass for augmented sources would take on their errors too.
+        views: tuple[View, ...] = ("source_plain", "target")
         return [
             Stage("pretrain", self.source_step, ("source",), share),
-            Stage("adapt", self.step, self.views, 1 - share, self.keep_source_model, rate),
+            Stage("adapt", self.step, views, 1 - share, self.keep_source_model, rate),
         ]
 
     def keep_source_model(self) -> None:
         self.source_model.follow(self.encoder, self.head, decay=0)
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
-        (source,) = ctx.embed(self.source_model.encoder, batch.source)
+        (source,) = ctx.embed(self.source_model.encoder, batch.source_plain)
         (target,) = ctx.embed(self.encoder, batch.target)
         verdicts = self.discriminator(torch.cat([source, target.detach()]))
         yield Update("discriminator", domain=domain_loss(*verdicts.chunk(2)))

@@ -15,6 +15,7 @@ from da_backbones import Head
 from da_losses import PseudoLabels, dsne_loss, pseudo_label_loss, tpn_loss
 from da_train.clusters import ClusterLabels
 from da_train.context import Context
+from da_train.guide import Guide, find_guide
 from da_train.method import Batch, Method, Stage, TrainingSet, Update, View
 from da_train.teacher import Teacher
 
@@ -33,12 +34,14 @@ class AutoConfig:
     consistency_weight: float = 1.0
     tpn_weight: float = 0.6
     dsne_weight: float = 0.1
+    shots_weight: float = 1.0
+    """On both losses of the shots. A network trained from scratch soon knows them by heart."""
     threshold: float = 0.6
     decay: float = 0.98
     """Of the teacher, which is what ships."""
     balance: float = 1.1
     """The most that a class's logit moves against its estimated share of the target. It keeps a
-    class from starving; 0 is safer if some are known to be absent."""
+    class from starving."""
     clusters: float = 0.0
     """The weight of `ClusterLabels` beside the teacher; for pretrained encoders."""
 
@@ -51,11 +54,18 @@ class Auto(Method[AutoConfig]):
 
     shares: Tensor
     """Each class's running share of the teacher's predictions, relative to an even one."""
+    guide: Guide | None = None
+    trust: float = 1.0
+    """That of the clusters: how much there is to gain from aligning the domains."""
 
     def build(self) -> None:
         super().build()
         self.teacher = Teacher(self.encoder, self.head)
         self.register_buffer("shares", torch.ones(self.task.num_classes))
+
+    def learn_from(self, encoder: nn.Module, head: Head, data: TrainingSet) -> None:
+        if self.config.balance and self.task.has_target:
+            self.guide = find_guide(nn.Sequential(encoder, head), data)
 
     def prepare(self, data: TrainingSet) -> None:
         if not (self.config.clusters and self.task.has_target):
@@ -65,7 +75,7 @@ class Auto(Method[AutoConfig]):
         if self.task.has_shots:
             shots = data.embed(self.encoder, "shots"), data.labels("shots")
         labels = ClusterLabels(source, data.labels("source"), target, self.task.num_classes, shots)
-        self.clusters = Teacher(self.encoder, labels)
+        self.clusters, self.trust = Teacher(self.encoder, labels), float(labels.trust)
 
     def stages(self) -> list[Stage]:
         labelled: tuple[View, ...] = ("source", "shots") if self.task.has_shots else ("source",)
@@ -90,22 +100,20 @@ class Auto(Method[AutoConfig]):
         labels, confident = self.pseudo_labels(batch.target, ctx)
         target, *labelled = ctx.embed(self.encoder, batch.target_strong, *self.labelled(batch))
         consistency = pseudo_label_loss(self.head(target), labels, confident)
-        tpn = tpn_loss(
-            normalize(labelled[0]),
-            batch.source_labels,
-            normalize(target),
-            self.task.num_classes,
-            threshold=config.threshold,
-            temperature=_TPN_TEMPERATURE,
-        )
         ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0
-        yield Update(
-            "encoder",
-            "head",
-            **self.labelled_losses(batch, *labelled),
-            consistency=ramp * config.consistency_weight * consistency,
-            tpn=ramp * config.tpn_weight * (tpn.general + tpn.task),
-        )
+        losses = self.labelled_losses(batch, *labelled)
+        losses["consistency"] = ramp * config.consistency_weight * consistency
+        if config.tpn_weight and self.trust:
+            tpn = tpn_loss(
+                normalize(labelled[0]),
+                batch.source_labels,
+                normalize(target),
+                self.task.num_classes,
+                threshold=config.threshold,
+                temperature=_TPN_TEMPERATURE,
+            )
+            losses["tpn"] = ramp * config.tpn_weight * self.trust * (tpn.general + tpn.task)
+        yield Update("encoder", "head", **losses)
         ctx.record(confident=confident.float().mean())
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
 
@@ -113,13 +121,14 @@ class Auto(Method[AutoConfig]):
         config = self.config
         logits = ctx.embed(self.teacher, target)[0].float()
         self.shares.lerp_(logits.softmax(1).mean(0) * self.task.num_classes, 1 - _SHARE_MEMORY)
-        beliefs = (logits - self.shares.log().clamp(-config.balance, config.balance)).softmax(1)
-        threshold: float | Tensor = config.threshold
-        if config.clusters:
+        surplus = self.shares / self.guide.shares if self.guide else self.shares
+        beliefs = (logits - surplus.log().clamp(-config.balance, config.balance)).softmax(1)
+        if self.guide:
+            beliefs = self.guide.steer(beliefs, target, ctx)
+        if config.clusters and self.trust:
             (clustered,) = ctx.embed(self.clusters, target)
-            trust = self.clusters.head.get_buffer("trust")
-            beliefs = beliefs.lerp(clustered.float(), config.clusters * trust)
-            threshold = trust * config.threshold + (1 - trust) * _THRESHOLD_WITHOUT_TRUST
+            beliefs = beliefs.lerp(clustered.float(), config.clusters * self.trust)
+        threshold = self.trust * config.threshold + (1 - self.trust) * _THRESHOLD_WITHOUT_TRUST
         confidence, labels = beliefs.max(1)
         return PseudoLabels(labels, confidence > threshold)
 
@@ -135,10 +144,11 @@ class Auto(Method[AutoConfig]):
                 (normalize(source), batch.source_labels),
                 (normalize(shots), batch.shot_labels),
             )
-            losses["shots"] = cross_entropy(self.head(shots), batch.shot_labels)
-            losses["dsne"] = self.config.dsne_weight * (
-                dsne_loss(*old, *new) + dsne_loss(*new, *old)
-            )
+            weight = self.config.shots_weight
+            losses["shots"] = weight * cross_entropy(self.head(shots), batch.shot_labels)
+            if self.config.dsne_weight:
+                both_ways = dsne_loss(*old, *new) + dsne_loss(*new, *old)
+                losses["dsne"] = weight * self.config.dsne_weight * both_ways
         return losses
 
     def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:

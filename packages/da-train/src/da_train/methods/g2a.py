@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 
 from da_losses import fooling_loss
 from da_train.context import Context
@@ -73,7 +73,7 @@ class GenerateToAdapt(Method[GenerateToAdaptConfig]):
     def code(self, ctx: Context, embeddings: Tensor, labels: Tensor) -> Tensor:
         """The generator's input for this process. Targets take a class of their own."""
         noise = ctx.noise(self.config.noise_size)
-        classes = one_hot(labels, self.task.num_classes + 1)
+        classes = torch.eye(self.task.num_classes + 1, device=labels.device)[labels]
         return ctx.share(torch.cat([embeddings, noise, classes], 1))
 
     def judge(self, ctx: Context, images: Tensor) -> tuple[Tensor, Tensor]:
