@@ -69,7 +69,7 @@ def test_a_run_from_an_earlier_release_resumes_with_the_defaults_it_had(
     with monkeypatch.context() as earlier:
         earlier.setitem(recipes.RECIPES["conv6"], "lr", 0.01)
         earlier.setitem(recipes.METHOD_RECIPES["conv6"], "auto", {})
-        assert da(*command, tmp_path / "whole")[0] == 0
+        assert da(*command, tmp_path / "whole", "--precision", "fp32")[0] == 0
     record = json.loads((tmp_path / "whole" / "run.json").read_text())
     del record["shots_weight"]
     (tmp_path / "run").mkdir()

@@ -126,8 +126,8 @@ def g2a(method, noise):
         drawn = judged(*of_source)
         descend(bce(drawn[:, 0], 1) + cross_entropy(drawn[:, 1:], labels), of_generator)
         loss = cross_entropy(head(encoder(source)), labels)
-        loss += 0.1 * cross_entropy(judged(*of_source)[:, 1:], labels)
-        descend(loss + 0.03 * bce(judged(*of_target)[:, 0], 1), of_classifier)
+        loss += cross_entropy(judged(*of_source)[:, 1:], labels)
+        descend(loss + 0.3 * bce(judged(*of_target)[:, 0], 1), of_classifier)
 
 
 def sbada_gan(method, noise):

@@ -16,12 +16,13 @@ SGD = Optimization("sgd", lr=RATE, weight_decay=0, schedule="constant")
 
 
 def build(name, shape=IMAGE, **options):
-    """The method on a small encoder, narrow, and with every target counted as confident."""
+    """The method on a small encoder, narrow, with every term on and every target confident."""
     torch.manual_seed(0)
     inputs = torch.Size(shape).numel()
     encoder = nn.Sequential(nn.Flatten(), nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, EMBEDDING))
     known = {field.name for field in fields(METHODS[name].Config)}
-    small = {key: value for key, value in {"width": 4, "threshold": 0.0}.items() if key in known}
+    wanted = {"width": 4, "threshold": 0.0, "tpn_weight": 0.6, "dsne_weight": 0.1}
+    small = {key: value for key, value in wanted.items() if key in known}
     task = Task(CLASSES, EMBEDDING, shape, BATCH, has_shots=True)
     return METHODS[name](encoder, task, METHODS[name].Config(**small | options))
 

@@ -87,7 +87,7 @@ def adapt(
     check_request(method, given)
     if target is None and labeled_target is None and method != "source-only":
         raise UsageError("there is nothing to adapt to: give TARGET, --labeled-target, or both")
-    runtime = Runtime(given.get("precision", "auto"))
+    runtime = Runtime()
     folder = RunFolder(Path(out).expanduser())
     runtime.on_main(lambda: folder.check_free(resume))
 
@@ -98,6 +98,7 @@ def adapt(
     inputs = Inputs.load(source, target, labeled_target, test)
     recorded = runtime.on_main(folder.recorded)
     plan = as_recorded(make_plan(method, inputs, given), given, recorded)
+    runtime = Runtime(plan.options.precision)
     encoder = initial_encoder(plan, module, runtime)
     builder = FeedBuilder(plan, encoder, runtime, {} if memo is None else memo)
     inputs = builder.readable(inputs)

@@ -84,8 +84,7 @@ _SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0
 _TPN_VARIANTS = ("tpn", "tpn-gen", "tpn-task")
 _FROM_SCRATCH_METHODS = {
     **dict.fromkeys(_TPN_VARIANTS, _TPN_FROM_SCRATCH),
-    # The ablation finds no gain from TPN's or d-SNE's term beside a teacher trained from scratch.
-    "auto": {"tpn_weight": 0.0, "dsne_weight": 0.0, "shots_weight": 0.25},
+    "auto": {"shots_weight": 0.25},
     # At full weight these also force the target's class shares to match the source's.
     "dc": {"weight": 0.2},
     "jan": {"weight": 0.05},

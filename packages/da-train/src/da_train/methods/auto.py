@@ -1,4 +1,4 @@
-"""The default: a teacher labels the target, while TPN and d-SNE draw the domains together.
+"""The default: a teacher labels the target. TPN's and d-SNE's losses can join it.
 
 All domains share one pass, so that a target with missing classes cannot skew BatchNorm.
 """
@@ -32,8 +32,9 @@ class AutoConfig:
     ramp: float = 0.4
     """The share of the remaining steps over which the target's losses grow to full weight."""
     consistency_weight: float = 1.0
-    tpn_weight: float = 0.6
-    dsne_weight: float = 0.1
+    tpn_weight: float = 0.0
+    dsne_weight: float = 0.0
+    """Neither adds to the teacher in the ablation, which gives them 0.6 and 0.1."""
     shots_weight: float = 1.0
     """On both losses of the shots. A network trained from scratch soon knows them by heart."""
     threshold: float = 0.6
@@ -48,7 +49,7 @@ class AutoConfig:
 
 class Auto(Method[AutoConfig]):
     Config = AutoConfig
-    summary = "the default: a teacher's labels, TPN's alignment and, given shots, d-SNE"
+    summary = "the default: learns an averaged teacher's labels on strongly changed targets"
     views = ("source",)
     optional_views = ("shots", "target", "target_strong")
 
@@ -56,7 +57,7 @@ class Auto(Method[AutoConfig]):
     """Each class's running share of the teacher's predictions, relative to an even one."""
     guide: Guide | None = None
     trust: float = 1.0
-    """That of the clusters: how much there is to gain from aligning the domains."""
+    """That of the clusters: low where they have little to add."""
 
     def build(self) -> None:
         super().build()
@@ -103,7 +104,7 @@ class Auto(Method[AutoConfig]):
         ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0
         losses = self.labelled_losses(batch, *labelled)
         losses["consistency"] = ramp * config.consistency_weight * consistency
-        if config.tpn_weight and self.trust:
+        if config.tpn_weight:
             tpn = tpn_loss(
                 normalize(labelled[0]),
                 batch.source_labels,
@@ -112,7 +113,7 @@ class Auto(Method[AutoConfig]):
                 threshold=config.threshold,
                 temperature=_TPN_TEMPERATURE,
             )
-            losses["tpn"] = ramp * config.tpn_weight * self.trust * (tpn.general + tpn.task)
+            losses["tpn"] = ramp * config.tpn_weight * (tpn.general + tpn.task)
         yield Update("encoder", "head", **losses)
         ctx.record(confident=confident.float().mean())
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))

@@ -15,11 +15,12 @@ from da_train.method import Batch, Method, Pace, Update
 
 @dataclass(frozen=True)
 class GenerateToAdaptConfig:
-    class_weight: float = 0.1
+    class_weight: float = 1.0
     """The paper's α: an image drawn from a source's embedding shows its class."""
-    target_weight: float = 0.03
+    target_weight: float = 0.3
     """The paper's β: an image drawn from a target's embedding passes for a real source."""
-    noise_size: int = 32
+    noise_size: int = 4
+    """Given much noise, the generator learns to ignore the embedding."""
     width: int = 32
     """The channels of the generator's and the discriminator's narrowest layer."""
 
