@@ -105,17 +105,12 @@ def test_auto_hands_over_the_baseline_when_it_is_far_less_sure(quick, monkeypatc
     assert (list(metrics["warnings"]), metrics["handed_over_baseline"]) == (["doubt"], True)
 
 
-@pytest.mark.parametrize(("folder", "guided"), [("source", False), ("source/ring", True)])
-def test_the_baseline_guides_only_when_it_finds_a_class_absent(
-    folder, guided, quick, shapes, monkeypatch
-):
+def test_the_baseline_guides_a_target_of_one_class(quick, shapes, monkeypatch):
     guides, steer = [], Guide.steer
     monkeypatch.setattr(Guide, "steer", lambda own, *rest: guides.append(own) or steer(own, *rest))
-    run = quick(target=shapes / folder, steps=80, settings={"baseline": True})
-    assert bool(guides) == guided
-    if guided:
-        assert run.model.classes[guides[0].shares.argmax()] == "ring"
-        assert run.metrics["signals"]["class_shares"]["ring"] == 1
+    run = quick(target=shapes / "source" / "ring", steps=80, settings={"baseline": True})
+    assert run.model.classes[guides[0].shares.argmax()] == "ring"
+    assert run.metrics["signals"]["class_shares"]["ring"] == 1
 
 
 def test_a_users_module_and_datasets(quick, shapes):

@@ -1,6 +1,8 @@
 """The engine's parts, each against a direct calculation."""
 
 import copy
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,9 +11,10 @@ from torch.testing import assert_close
 
 from da_train import Optimization, Teacher, Trainer, TrainingError
 from da_train.clusters import ClusterLabels
+from da_train.guide import find_guide
 from da_train.muon import Muon
 from da_train.prototypes import prototype_head
-from train.tiny_task import batch_at, build
+from train.tiny_task import CLASSES, batch_at, build
 
 
 @pytest.fixture(autouse=True)
@@ -66,9 +69,38 @@ def test_clusters_label_a_shifted_target_whatever_its_class_shares(present):
         assert (clusters(images).argmax(1) == truth).float().mean() > 0.97
 
 
+@pytest.mark.parametrize(
+    ("targets", "shift", "aligned"), [(20, 1.0, True), (200, 1.0, False), (20, 0.0, False)]
+)
+def test_tpn_steps_in_for_a_new_domain_too_small_to_cluster(targets, shift, aligned):
+    means, labels = torch.randn(CLASSES, 32), torch.arange(200) % CLASSES
+    embeddings = {"source": blobs(labels, means)}
+    embeddings["target"] = blobs(labels[:targets], means, shift * torch.randn(32))
+    data = SimpleNamespace(embed=lambda _, domain: embeddings[domain], labels=lambda _: labels)
+    method = build("auto", clusters=0.4, tpn_weight=0, sparse_tpn_weight=0.6)
+    method.task = replace(method.task, has_shots=False)
+    method.prepare(data)
+    assert method.tpn_weight == pytest.approx(0.6 if aligned else 0)
+
+
 def test_clusters_are_not_trusted_in_the_sources_own_domain():
     means, labels = torch.randn(4, 32), torch.arange(200) % 4
     assert ClusterLabels(blobs(labels, means), labels, blobs(labels, means), 4).trust == 0
+
+
+@pytest.mark.parametrize(
+    ("counts", "guided"),
+    [
+        ([100, 120, 90, 110], False),
+        ([200, 90, 40, 20], True),
+        ([100] * 30 + [0], True),
+        ([5, 5, 5, 5], True),
+    ],
+)
+def test_the_baseline_guides_unless_the_classes_are_clearly_even(counts, guided):
+    logits = 20 * torch.eye(len(counts)).repeat_interleave(torch.tensor(counts), 0)
+    data = SimpleNamespace(embed=lambda network, domain: logits)
+    assert (find_guide(nn.Linear(1, 1), data) is not None) == guided
 
 
 def test_the_engine_takes_a_plain_stream_and_says_when_it_runs_out():

@@ -127,7 +127,7 @@ def g2a(method, noise):
         descend(bce(drawn[:, 0], 1) + cross_entropy(drawn[:, 1:], labels), of_generator)
         loss = cross_entropy(head(encoder(source)), labels)
         loss += cross_entropy(judged(*of_source)[:, 1:], labels)
-        descend(loss + 0.3 * bce(judged(*of_target)[:, 0], 1), of_classifier)
+        descend(loss + 0.06 * bce(judged(*of_target)[:, 0], 1), of_classifier)
 
 
 def sbada_gan(method, noise):

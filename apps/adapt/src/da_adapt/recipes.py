@@ -75,6 +75,7 @@ _TPN_PRETRAINED: dict[str, float] = {"radius": 1.0, "temperature": 0.14, "featur
 _AUTO_PRETRAINED: Settings = {
     "centre_domains": False,
     "clusters": 0.4,
+    "sparse_tpn_weight": 0.6,
     "threshold": 0.45,
     "balance": 0.0,
     "decay": 0.95,

@@ -40,6 +40,7 @@ class ClusterLabels(nn.Module):
     It estimates the target's class shares, so classes may be rare or absent. `trust` is 0 when the
     target lies as near to the source as the source does to itself, where a trained head does
     better than clusters, and is low when the target is too small to have any or has many shots.
+    `too_few`, from 0 to 1, is high when only its size is to blame.
     """
 
     trust: Tensor
@@ -60,13 +61,15 @@ class ClusterLabels(nn.Module):
     ):
         super().__init__()
         source, target = normalize(source), normalize(target)
-        trust = (_remoteness(source, target) - _SAME_DOMAIN) / (_NEW_DOMAIN - _SAME_DOMAIN)
-        trust = trust.clamp(0, 1) * min(1.0, len(target) / (_ENOUGH_A_CLASS * num_classes))
+        remote = (_remoteness(source, target) - _SAME_DOMAIN) / (_NEW_DOMAIN - _SAME_DOMAIN)
+        need, enough = remote.clamp(0, 1), min(1.0, len(target) / (_ENOUGH_A_CLASS * num_classes))
         known = torch.zeros(0, num_classes)
         if shots is not None:
             target = torch.cat([normalize(shots[0]), target])
             known = one_hot(shots[1], num_classes).float()
-            trust = trust * (1 - known.sum(0) / _ENOUGH_SHOTS).relu().mean()
+            need = need * (1 - known.sum(0) / _ENOUGH_SHOTS).relu().mean()
+        trust = need * enough
+        self.too_few = float(need) * min(1.0, 2 * (1 - enough))
 
         means = class_means(source, source_labels, num_classes).means
         whitening = _whitening(source - means[source_labels])

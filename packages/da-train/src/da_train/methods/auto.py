@@ -34,7 +34,7 @@ class AutoConfig:
     consistency_weight: float = 1.0
     tpn_weight: float = 0.0
     dsne_weight: float = 0.0
-    """Neither adds to the teacher in the ablation, which gives them 0.6 and 0.1."""
+    """On a large target neither adds to the teacher. The ablation gives them 0.6 and 0.1."""
     shots_weight: float = 1.0
     """On both losses of the shots. A network trained from scratch soon knows them by heart."""
     threshold: float = 0.6
@@ -45,6 +45,8 @@ class AutoConfig:
     class from starving."""
     clusters: float = 0.0
     """The weight of `ClusterLabels` beside the teacher; for pretrained encoders."""
+    sparse_tpn_weight: float = 0.0
+    """Added to `tpn_weight` where clusters would help, but the target is too small to form any."""
 
 
 class Auto(Method[AutoConfig]):
@@ -62,6 +64,7 @@ class Auto(Method[AutoConfig]):
     def build(self) -> None:
         super().build()
         self.teacher = Teacher(self.encoder, self.head)
+        self.tpn_weight = self.config.tpn_weight
         self.register_buffer("shares", torch.ones(self.task.num_classes))
 
     def learn_from(self, encoder: nn.Module, head: Head, data: TrainingSet) -> None:
@@ -77,6 +80,7 @@ class Auto(Method[AutoConfig]):
             shots = data.embed(self.encoder, "shots"), data.labels("shots")
         labels = ClusterLabels(source, data.labels("source"), target, self.task.num_classes, shots)
         self.clusters, self.trust = Teacher(self.encoder, labels), float(labels.trust)
+        self.tpn_weight = self.config.tpn_weight + self.config.sparse_tpn_weight * labels.too_few
 
     def stages(self) -> list[Stage]:
         labelled: tuple[View, ...] = ("source", "shots") if self.task.has_shots else ("source",)
@@ -104,7 +108,7 @@ class Auto(Method[AutoConfig]):
         ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0
         losses = self.labelled_losses(batch, *labelled)
         losses["consistency"] = ramp * config.consistency_weight * consistency
-        if config.tpn_weight:
+        if self.tpn_weight:
             tpn = tpn_loss(
                 normalize(labelled[0]),
                 batch.source_labels,
@@ -113,7 +117,7 @@ class Auto(Method[AutoConfig]):
                 threshold=config.threshold,
                 temperature=_TPN_TEMPERATURE,
             )
-            losses["tpn"] = ramp * config.tpn_weight * (tpn.general + tpn.task)
+            losses["tpn"] = ramp * self.tpn_weight * (tpn.general + tpn.task)
         yield Update("encoder", "head", **losses)
         ctx.record(confident=confident.float().mean())
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))

@@ -17,7 +17,7 @@ from da_train.method import Batch, Method, Pace, Update
 class GenerateToAdaptConfig:
     class_weight: float = 1.0
     """The paper's α: an image drawn from a source's embedding shows its class."""
-    target_weight: float = 0.3
+    target_weight: float = 0.06
     """The paper's β: an image drawn from a target's embedding passes for a real source."""
     noise_size: int = 4
     """Given much noise, the generator learns to ignore the embedding."""
