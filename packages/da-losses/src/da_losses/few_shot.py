@@ -30,7 +30,8 @@ def dsne_loss(
     )
     gaps = candidates.index_select(0, hardest.flatten()).view(2, *anchors.shape) - anchors
     farthest, nearest = (gaps * gaps).sum(2)
-    return (farthest - nearest).add_(margin).relu_().mul(found / found.sum().clamp_min_(1)).sum()
+    hinges: Tensor = (farthest - nearest).add_(margin).relu_()
+    return hinges.mul(found / found.sum().clamp_min_(1)).sum()
 
 
 def dsne_likelihood_loss(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
 
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
@@ -41,20 +42,20 @@ class DSNEBase(Method[ConfigT]):
     ) -> dict[str, Tensor]:
         """(1 − α)·cross-entropy + α·d-SNE, for each domain that serves as the anchors."""
         alpha = self.config.alpha
-        domains = {"source": (source, batch.source_labels), "shots": (shots, batch.shot_labels)}
+        both, labels = torch.cat([source, shots]), (batch.source_labels, batch.shot_labels)
+        logits = self.head(both).chunk(2)
+        points = (normalize(both) if self.config.normalize else both).chunk(2)
         losses = {}
         for name in anchors:
-            own, labels = domains[name]
-            others = domains["shots" if name == "source" else "source"]
-            losses[name] = (1 - alpha) * cross_entropy(self.head(own), labels)
-            losses[f"{name}_dsne"] = alpha * self.neighbour_loss(own, labels, *others)
+            own, other = (0, 1) if name == "source" else (1, 0)
+            neighbours = self.neighbour_loss(points[own], labels[own], points[other], labels[other])
+            losses[name] = (1 - alpha) * cross_entropy(logits[own], labels[own])
+            losses[f"{name}_dsne"] = alpha * neighbours
         return losses
 
     def neighbour_loss(
         self, anchors: Tensor, labels: Tensor, candidates: Tensor, candidate_labels: Tensor
     ) -> Tensor:
-        if self.config.normalize:
-            anchors, candidates = normalize(anchors), normalize(candidates)
         if self.config.form == "likelihood":
             return dsne_likelihood_loss(anchors, labels, candidates, candidate_labels)
         return dsne_loss(anchors, labels, candidates, candidate_labels, self.config.margin)
