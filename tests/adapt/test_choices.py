@@ -55,7 +55,8 @@ def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path):
                 Picture.fromarray(pixels.astype(np.uint8)).save(
                     tmp_path / domain / name / f"{number}.png"
                 )
-    run = quick(tmp_path / "source", tmp_path / "target", test=tmp_path / "target", steps=250)
+    data = (tmp_path / "source", tmp_path / "target")
+    run = quick(*data, test=tmp_path / "target", steps=250, settings={"baseline": True})
     assert run.metrics["settings"]["backbone"] == "conv6-signed"
     assert run.metrics["accuracy"] == 1
     assert quick().metrics["settings"]["backbone"] == "conv6"
