@@ -14,7 +14,7 @@ from da_train.method import TrainingSet
 
 _ABSENT = 0.2
 """Of an even share."""
-_EVEN = 0.92
+_EVEN = 0.89
 """The number of equally common classes that the shares amount to, over the number of classes."""
 _ENOUGH_A_CLASS = 20
 _SOFTENING = 0.7
