@@ -55,15 +55,15 @@ def compare(feed: Feed, adapted: Trained, baseline: Trained | None) -> dict[str,
     for role, domain in feed.inputs:
         if role == "test" or (baseline and role in limits):
             chosen = feed.spread(role, limits.get(role, len(domain)))
-            ours = predict(adapted, role, chosen)
+            ours = _predict(adapted, role, chosen)
             theirs = None
             if baseline:
-                theirs = ours if baseline is adapted else predict(baseline, role, chosen)
+                theirs = ours if baseline is adapted else _predict(baseline, role, chosen)
             comparisons[role] = Comparison(domain.select(chosen), ours, theirs)
     return comparisons
 
 
-def predict(model: Trained, role: str, chosen: Tensor) -> Predictions:
+def _predict(model: Trained, role: str, chosen: Tensor) -> Predictions:
     best = model.feed.run(_Best(model), role, chosen)
     return Predictions(best[:, 0].long(), best[:, 1])
 

@@ -145,13 +145,11 @@ class Auto(Method[AutoConfig]):
     ) -> dict[str, Tensor]:
         losses = {"source": cross_entropy(self.head(source), batch.source_labels)}
         if shots is not None:
-            old, new = (
-                (normalize(source), batch.source_labels),
-                (normalize(shots), batch.shot_labels),
-            )
             weight = self.config.shots_weight
             losses["shots"] = weight * cross_entropy(self.head(shots), batch.shot_labels)
             if self.config.dsne_weight:
+                old = normalize(source), batch.source_labels
+                new = normalize(shots), batch.shot_labels
                 both_ways = dsne_loss(*old, *new) + dsne_loss(*new, *old)
                 losses["dsne"] = weight * self.config.dsne_weight * both_ways
         return losses
