@@ -20,7 +20,6 @@ class GenerateToAdaptConfig:
     target_weight: float = 0.06
     """The paper's β: an image drawn from a target's embedding passes for a real source."""
     noise_size: int = 4
-    """Given much noise, the generator learns to ignore the embedding."""
     width: int = 32
     """The channels of the generator's and the discriminator's narrowest layer."""
 
