@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from da_adapt.plan import check_request
+from da_adapt.fit.plan import check_request
 from da_data import fingerprinted, load_domain
 from study import Row, Study
 from tables import Record, Results, update_docs

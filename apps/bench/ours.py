@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from da_adapt import predictions
-from da_adapt.feed import Feed, FeedBuilder
-from da_adapt.inputs import Inputs
-from da_adapt.plan import make_plan
-from da_adapt.training import build_method, initial_encoder
+from da_adapt.fit.feed import Feed, FeedBuilder
+from da_adapt.fit.plan import make_plan
+from da_adapt.fit.training import build_method, initial_encoder
+from da_adapt.read.inputs import Inputs
+from da_adapt.ship import predictions
 from da_backbones import Classifier, Encoder, LinearHead
 from da_data import draw_shots, load_domain
 from da_losses import dsne_loss

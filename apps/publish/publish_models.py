@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "reproduce"))
 from da_adapt import Run
 from da_adapt.cli import with_short_errors
 from da_adapt.errors import UsageError
-from da_adapt.publish import check_destination, publish
+from da_adapt.ship.publish import check_destination, publish
 from da_data import DataError, Domain
 from da_train import Runtime
 from study import HERE, REPOSITORY, Row, Study

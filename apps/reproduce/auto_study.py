@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from da_adapt import Run
-from da_adapt.signals import WARNINGS
+from da_adapt.judge.signals import WARNINGS
 from stress import CASES, Case
 from study import Row
 from tables import Line, Results, markdown

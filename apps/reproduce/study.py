@@ -17,7 +17,7 @@ import torch
 from da_adapt import Run, adapt
 from da_adapt.cli import positive, setting, with_short_errors
 from da_adapt.errors import UsageError
-from da_adapt.feed import PixelMemo
+from da_adapt.fit.feed import PixelMemo
 from da_train import METHODS, Runtime
 from tables import Record, Results, update_docs
 from tasks import Catalogue, Split

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, get_args
 
 from da_adapt import Run
-from da_adapt.predictions import evaluate
+from da_adapt.ship.predictions import evaluate
 from da_backbones import PrototypeHead, PrototypeSet
 from study import Row, Study
 from tables import Results, markdown

@@ -11,8 +11,8 @@ from datasets import ClassLabel, Dataset, Image
 from PIL import Image as Picture
 from torch import nn
 
-from da_adapt.features import FeatureExtractor
-from da_adapt.predictions import evaluate
+from da_adapt.fit.features import FeatureExtractor
+from da_adapt.ship.predictions import evaluate
 from da_backbones import encoder
 from da_train import METHODS
 from da_train.guide import Guide

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from da_adapt.predictions import evaluate
+from da_adapt.ship.predictions import evaluate
 from da_data import Domain, fingerprinted, load_domain
 from tasks import Split
 

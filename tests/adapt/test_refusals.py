@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from da_adapt import recipes
-from da_adapt.run_folder import RunFolder
+from da_adapt.fit import recipes
+from da_adapt.run.folder import RunFolder
 from da_backbones import Classifier
 
 QUICK = ("--steps", 6, "--batch-size", 6, "--set", "report=false")

@@ -7,7 +7,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from da_adapt import adapt, predictions
+from da_adapt import adapt
+from da_adapt.ship import predictions
 from da_backbones import Classifier
 from data.user_files import make, picture
 from ship.untrained import untrained

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from da_adapt import predictions
+from da_adapt.ship import predictions
 from da_backbones import Classifier
 from da_data import load_domain
 from data.user_files import labelled_files, make, picture, table

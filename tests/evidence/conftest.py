@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from da_adapt import adapt, evidence, pipeline
-from da_adapt.metrics import Predictions
-from da_adapt.outputs import write_outputs
-from da_adapt.run_folder import RunFolder
+from da_adapt import adapt, pipeline
+from da_adapt.judge import evidence
+from da_adapt.judge.metrics import Predictions
+from da_adapt.run.folder import RunFolder
+from da_adapt.ship.outputs import write_outputs
 from drawing import draw_folder
 
 # A spreadsheet would rewrite the first two, and a browser the third.

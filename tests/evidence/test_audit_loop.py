@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from da_adapt.audit.candidates import Candidates, kept_files
-from da_adapt.audit.labelling import NoClass
-from da_adapt.evidence import Comparison
+from da_adapt.judge.evidence import Comparison
+from da_adapt.labelling.candidates import Candidates, kept_files
+from da_adapt.labelling.labelling import NoClass
 
 
 @pytest.fixture

@@ -9,9 +9,10 @@ import pytest
 import torch
 from PIL import Image
 
-from da_adapt import evidence, pages
-from da_adapt.audit import candidates
-from da_adapt.metrics import Predictions
+from da_adapt import pages
+from da_adapt.judge import evidence
+from da_adapt.judge.metrics import Predictions
+from da_adapt.labelling import candidates
 from da_adapt.report import curves, tables, write_report
 from da_backbones import Classifier
 from da_data import Domain

@@ -4,7 +4,7 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from da_adapt.card import card_text, write_card
+from da_adapt.ship.card import card_text, write_card
 from ship.untrained import untrained
 
 INFO = {

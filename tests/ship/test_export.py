@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from da_adapt.errors import UsageError
-from da_adapt.export import ExportError, export_onnx
+from da_adapt.ship.export import ExportError, export_onnx
 from da_backbones import Preprocessing
 from ship.untrained import untrained
 

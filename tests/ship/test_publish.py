@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from da_adapt import adapt
-from da_adapt.card import write_card
 from da_adapt.errors import UsageError
-from da_adapt.publish import PublishError, publish
+from da_adapt.ship.card import write_card
+from da_adapt.ship.publish import PublishError, publish
 from da_backbones import Classifier, ModelError
 from ship.stand_in_hub import DROP, READ_TOKEN, TOKEN
 from ship.untrained import own_module, untrained

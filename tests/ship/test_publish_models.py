@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import ModelCard
 
 from da_adapt import pipeline
-from da_adapt.predictions import evaluate
+from da_adapt.ship.predictions import evaluate
 from da_backbones import Classifier
 from study import Row, Study
 from tasks import Split

@@ -14,17 +14,18 @@ from typing import Any
 
 from torch import nn
 
-from da_adapt import evidence, report
+from da_adapt import report
 from da_adapt.errors import UsageError
-from da_adapt.estimate import estimate_seconds, in_words
-from da_adapt.feed import Feed, FeedBuilder, PixelMemo
-from da_adapt.inputs import Inputs
-from da_adapt.outputs import Outcome, write_outputs
-from da_adapt.plan import Plan, as_recorded, check_request, make_plan
-from da_adapt.run_folder import RUN_FORMAT_VERSION, RunFolder
-from da_adapt.settings import Settings
-from da_adapt.signals import label_free_signals, warnings_from
-from da_adapt.training import Trained, initial_encoder, standardise_adapter, train
+from da_adapt.fit.estimate import estimate_seconds, in_words
+from da_adapt.fit.feed import Feed, FeedBuilder, PixelMemo
+from da_adapt.fit.plan import Plan, as_recorded, check_request, make_plan
+from da_adapt.fit.training import Trained, initial_encoder, standardise_adapter, train
+from da_adapt.judge import evidence
+from da_adapt.judge.signals import label_free_signals, warnings_from
+from da_adapt.read.inputs import Inputs
+from da_adapt.run.folder import RUN_FORMAT_VERSION, RunFolder
+from da_adapt.settings.parsing import Settings
+from da_adapt.ship.outputs import Outcome, write_outputs
 from da_backbones import CUSTOM, Classifier, Encoder, Precision, weights_hash
 from da_data import Data
 from da_train import Runtime, tracking

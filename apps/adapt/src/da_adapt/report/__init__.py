@@ -8,7 +8,7 @@ from da_adapt.report import curves, galleries, maps, summary, tables
 from da_adapt.report.maps import Embedded, gather
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 __all__ = ["Embedded", "gather", "write_report"]
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from da_adapt.fit.training import watched_positions
 from da_adapt.report.charts import Chart, Series, chart
 from da_adapt.report.colours import ADAPTED, BASELINE, SOURCE, TARGET, class_colour
-from da_adapt.training import watched_positions
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 _MOST_CLASSES = 10
 

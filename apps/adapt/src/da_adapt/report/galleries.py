@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
-from da_adapt.audit import DEFAULT_IMAGES
-from da_adapt.evidence import Comparison
+from da_adapt.judge.evidence import Comparison
+from da_adapt.labelling import DEFAULT_IMAGES
 from da_adapt.pages import inline_image
 from da_data import read_each
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 _TILES, _SIDE = 12, 160
 

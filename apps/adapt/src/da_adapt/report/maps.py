@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from da_adapt.feed import Feed
+from da_adapt.fit.feed import Feed
+from da_adapt.fit.training import Trained, watched_positions
 from da_adapt.report.colours import class_colour
 from da_adapt.report.tsne import tsne, turned_towards
-from da_adapt.training import Trained, watched_positions
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 _POINTS_A_DOMAIN, _POINTS_A_DOMAIN_IN_A_FRAME = 300, 180
 _LEGEND_UP_TO = 40

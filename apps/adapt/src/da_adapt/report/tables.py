@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from da_adapt.evidence import Comparison
+from da_adapt.judge.evidence import Comparison
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 _MOST_ROWS = 40
 _WHOLE_MATRIX_UP_TO, _CLASSES_IN_A_PART = 32, 20

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")
 
     def command() -> int | None:
-        from da_adapt import commands
+        from da_adapt.cli import commands
 
         status: int | None = getattr(commands, options.command)(options)
         return status

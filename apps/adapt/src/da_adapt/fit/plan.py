@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from da_adapt import recipes
 from da_adapt.errors import UsageError
-from da_adapt.inputs import Inputs
-from da_adapt.look import colour_tells_classes, look_at
-from da_adapt.settings import Settings, convert, fill, keys_of, refuse_unknown
+from da_adapt.fit import recipes
+from da_adapt.fit.look import colour_tells_classes, look_at
+from da_adapt.read.inputs import Inputs
+from da_adapt.settings.parsing import Settings, convert, fill, keys_of, refuse_unknown
 from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, Precision, default_preprocessing
 from da_train import Optimization, method_named
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from da_adapt.settings import Settings
+from da_adapt.settings.parsing import Settings
 from da_data import Augment, Augmentation
 
 SMALL_DEFAULT, COLOUR_DEFAULT, PAPER_DEFAULT = "conv6", "conv6-signed", "lenet"

@@ -6,9 +6,9 @@ import shlex
 from itertools import count
 from pathlib import Path
 
-from da_adapt.audit.candidates import FOLDER, Candidates, kept_files
-from da_adapt.audit.labelling import Labels
-from da_adapt.predictions import as_text
+from da_adapt.labelling.candidates import FOLDER, Candidates, kept_files
+from da_adapt.labelling.labelling import Labels
+from da_adapt.ship.predictions import as_text
 from da_backbones import write_atomically
 
 

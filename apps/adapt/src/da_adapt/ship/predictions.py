@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from da_adapt.errors import UsageError
-from da_adapt.metrics import accuracies
+from da_adapt.judge.metrics import accuracies
 from da_backbones import Classifier, ImageError, Precision, replacing
 from da_backbones.classifier import View
 from da_data import Augmentation, Data, Skipped, load_domain

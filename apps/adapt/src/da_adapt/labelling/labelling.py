@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
 
-from da_adapt.audit.candidates import FOLDER, Candidates, kept_files
 from da_adapt.errors import UsageError
+from da_adapt.labelling.candidates import FOLDER, Candidates, kept_files
 from da_adapt.pages import inline_image, write_page
-from da_adapt.predictions import as_text
+from da_adapt.ship.predictions import as_text
 from da_data import class_key, some
 from da_data.listings import read_csv
 
@@ -39,7 +39,7 @@ def write_labelling_page(candidates: Candidates, run: Path, images: int) -> str:
     page, download = run / FOLDER / "label.html", f"labels-{candidates.key}.csv"
     write_page(
         page,
-        "da_adapt.audit",
+        "da_adapt.labelling",
         "label.html",
         download=download,
         task={

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da_adapt.metrics import Z_95, Difference
+from da_adapt.judge.metrics import Z_95, Difference
 
 
 class Population(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from da_adapt.audit import save_candidates
-from da_adapt.card import write_card
-from da_adapt.evidence import Comparison
-from da_adapt.feed import Feed
+from da_adapt.fit.feed import Feed
+from da_adapt.fit.training import Trained
+from da_adapt.judge.evidence import Comparison
+from da_adapt.labelling import save_candidates
 from da_adapt.report import Embedded, write_report
-from da_adapt.run_folder import RunFolder
-from da_adapt.training import Trained
+from da_adapt.run.folder import RunFolder
+from da_adapt.ship.card import write_card
 from da_backbones import Encoder
 
 

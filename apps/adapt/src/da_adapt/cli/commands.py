@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def demo(options: Namespace) -> None:
     from da_adapt import pipeline
-    from da_adapt.demo import demo_domains
+    from da_adapt.cli.demo import demo_domains
 
     folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in count(1))
     out = options.out or next(folder for folder in folders if not folder.exists())
@@ -43,7 +43,7 @@ def adapt(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    from da_adapt import predictions
+    from da_adapt.ship import predictions
 
     model = predictions.load_model(options.model, options.revision)
     metrics = predictions.evaluate(model, options.data, options.precision, options.tta)
@@ -59,7 +59,7 @@ def evaluate(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> int:
-    from da_adapt import predictions
+    from da_adapt.ship import predictions
 
     model = predictions.load_model(options.model, options.revision)
     unreadable = predictions.predict(
@@ -69,19 +69,19 @@ def predict(options: Namespace) -> int:
 
 
 def check(options: Namespace) -> None:
-    from da_adapt.check import check
+    from da_adapt.read.check import check
 
     print(*check(options.source, options.target, options.labeled_target, options.test), sep="\n")
 
 
 def audit(options: Namespace) -> None:
-    from da_adapt.audit import audit
+    from da_adapt.labelling import audit
 
     print(audit(options.run, options.labels, options.images))
 
 
 def export(options: Namespace) -> None:
-    from da_adapt.export import export_onnx
+    from da_adapt.ship.export import export_onnx
     from da_backbones import Classifier
 
     model = Classifier.from_pretrained(options.model, revision=options.revision)
@@ -90,7 +90,7 @@ def export(options: Namespace) -> None:
 
 
 def publish(options: Namespace) -> None:
-    from da_adapt.publish import publish
+    from da_adapt.ship.publish import publish
 
     print(publish(options.model, options.repo_id, options.public))
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from PIL import Image
 
-from da_adapt.audit.interval import Population
 from da_adapt.errors import UsageError
+from da_adapt.labelling.interval import Population
 from da_adapt.pages import inline_image, reduced
 from da_backbones import write_atomically
 from da_data import Domain, draw_shots, read_each
 
 if TYPE_CHECKING:
-    from da_adapt.outputs import Outcome
+    from da_adapt.ship.outputs import Outcome
 
 FOLDER = "audit"
 DEFAULT_IMAGES = 50

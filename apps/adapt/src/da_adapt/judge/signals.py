@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from da_adapt.evidence import Comparison
+from da_adapt.judge.evidence import Comparison
 
 WARNINGS = ("collapse", "forgetting", "doubt")
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from da_adapt.errors import UsageError
-from da_adapt.inputs import Inputs
+from da_adapt.read.inputs import Inputs
 from da_backbones import Preprocessing, verify
 from da_data import Domain, decode_all, draw_shots, read_each, sample
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from da_adapt.feed import Feed
-from da_adapt.metrics import Predictions, accuracies, paired_difference, points
-from da_adapt.training import Trained
+from da_adapt.fit.feed import Feed
+from da_adapt.fit.training import Trained
+from da_adapt.judge.metrics import Predictions, accuracies, paired_difference, points
 from da_data import Domain
 
 _TARGET_IMAGES = 10_000

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from da_adapt.plan import Plan
+from da_adapt.fit.plan import Plan
 from da_backbones import Encoder
 from da_train import Runtime, method_named
 

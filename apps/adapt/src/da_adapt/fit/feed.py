@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from da_adapt.features import FeatureExtractor
-from da_adapt.inputs import Inputs
-from da_adapt.plan import Plan
-from da_adapt.recipes import AUGMENTATIONS
+from da_adapt.fit.features import FeatureExtractor
+from da_adapt.fit.plan import Plan
+from da_adapt.fit.recipes import AUGMENTATIONS
+from da_adapt.read.inputs import Inputs
 from da_backbones import Encoder, Preprocessing, inference_batch_size, predicts_in_bfloat16, verify
 from da_data import (
     Batches,

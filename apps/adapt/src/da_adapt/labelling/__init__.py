@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from da_adapt.audit.answer import answer_text
-from da_adapt.audit.candidates import DEFAULT_IMAGES, Candidates, save_candidates
-from da_adapt.audit.labelling import read_labels, write_labelling_page
-from da_adapt.audit.shots import offer_shots
 from da_adapt.errors import UsageError
+from da_adapt.labelling.answer import answer_text
+from da_adapt.labelling.candidates import DEFAULT_IMAGES, Candidates, save_candidates
+from da_adapt.labelling.labelling import read_labels, write_labelling_page
+from da_adapt.labelling.shots import offer_shots
 
 __all__ = ["DEFAULT_IMAGES", "audit", "save_candidates"]
 

@@ -3,11 +3,11 @@
 import shlex
 from pathlib import Path
 
-from da_adapt.audit.candidates import Candidates
-from da_adapt.audit.interval import Tally, accuracy_difference
-from da_adapt.audit.labelling import Labels, NoClass
 from da_adapt.errors import UsageError
-from da_adapt.metrics import points
+from da_adapt.judge.metrics import points
+from da_adapt.labelling.candidates import Candidates
+from da_adapt.labelling.interval import Tally, accuracy_difference
+from da_adapt.labelling.labelling import Labels, NoClass
 
 
 def answer_text(candidates: Candidates, labels: Labels, run: Path) -> str:

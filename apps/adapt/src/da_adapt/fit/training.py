@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from da_adapt.feed import Feed, TrainingSample
-from da_adapt.plan import Plan
+from da_adapt.fit.feed import Feed, TrainingSample
+from da_adapt.fit.plan import Plan
 from da_backbones import Classifier, Encoder, Head, default_preprocessing, last_blocks
 from da_train import History, Method, Runtime, Task, Trainer, method_named
 

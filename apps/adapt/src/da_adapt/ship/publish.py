@@ -4,8 +4,8 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 
-from da_adapt.card import CARD, card_text, loading_from_hub
 from da_adapt.errors import UsageError
+from da_adapt.ship.card import CARD, card_text, loading_from_hub
 from da_backbones import CUSTOM, hub, storage
 
 

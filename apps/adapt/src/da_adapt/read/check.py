@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from da_adapt.inputs import Inputs
+from da_adapt.read.inputs import Inputs
 from da_backbones import verify
 from da_data import Data, DataError, Domain, class_key, load_domain, readable, shared_images, some
 

@@ -1,0 +1,1 @@
+"""From saved predictions and labels to the choice and the verdict."""

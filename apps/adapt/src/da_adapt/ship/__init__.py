@@ -1,0 +1,1 @@
+"""Using a model, and handing it on."""
