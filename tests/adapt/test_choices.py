@@ -13,7 +13,7 @@ from torch import nn
 
 from da_adapt.fit.features import FeatureExtractor
 from da_adapt.ship.predictions import evaluate
-from da_backbones import encoder
+from da_backbones import registry
 from da_train import METHODS
 from da_train.guide import Guide
 from drawing import draw_domains, draw_folder
@@ -28,10 +28,10 @@ def photos(tmp_path_factory):
 
 @pytest.fixture
 def _no_download(monkeypatch):
-    def untrained(name, size, pretrained):
+    def untrained(name, pixels, weights):
         return timm.create_model(name, num_classes=0)
 
-    monkeypatch.setattr(encoder, "timm_backbone", untrained)
+    monkeypatch.setattr(registry, "timm_backbone", untrained)
 
 
 @pytest.mark.parametrize("method", ["auto", "tpn", "dsne", "dsne-teacher"])

@@ -6,37 +6,59 @@ from da_backbones.classifier import (
     inference_batch_size,
     predicts_in_bfloat16,
 )
-from da_backbones.encoder import CUSTOM, Architecture, Encoder, default_preprocessing
+from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
 from da_backbones.files import replacing, tensor_bytes, weights_hash, write_atomically
-from da_backbones.heads import Head, LinearHead, PrototypeHead, PrototypeSet
+from da_backbones.heads import (
+    Head,
+    LinearHead,
+    MixtureHead,
+    PrototypeHead,
+    PrototypeSet,
+    unit_blocks,
+)
 from da_backbones.images import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, verify
 from da_backbones.memory import keep_freed_memory
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import last_blocks
+from da_backbones.registry import (
+    BACKBONES,
+    CUSTOM,
+    DEFAULT_BACKBONE,
+    Backbone,
+    backbone_named,
+    class_name_features,
+    default_preprocessing,
+)
 from da_backbones.small import SMALL_NETWORKS
 from da_backbones.storage import FORMAT_VERSION
 
 __all__ = [
+    "BACKBONES",
     "CUSTOM",
     "DECODER_VERSION",
+    "DEFAULT_BACKBONE",
     "FORMAT_VERSION",
     "MAX_PIXELS",
     "SMALL_NETWORKS",
     "Architecture",
+    "Backbone",
     "Classifier",
     "Encoder",
     "Head",
     "ImageError",
     "ImageSource",
     "LinearHead",
+    "MixtureHead",
     "ModelError",
     "Precision",
     "Prediction",
     "Preprocessing",
     "PrototypeHead",
     "PrototypeSet",
+    "backbone_named",
+    "class_name_features",
     "decode",
     "default_preprocessing",
     "inference_batch_size",
@@ -45,6 +67,7 @@ __all__ = [
     "predicts_in_bfloat16",
     "replacing",
     "tensor_bytes",
+    "unit_blocks",
     "uses_bfloat16",
     "verify",
     "weights_hash",

@@ -14,12 +14,13 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from da_backbones import storage
-from da_backbones.encoder import CUSTOM, Encoder
+from da_backbones.encoder import Encoder
 from da_backbones.errors import ImageError
 from da_backbones.heads import Head
 from da_backbones.images import ImageSource
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
+from da_backbones.registry import CUSTOM
 from da_backbones.small import SMALL_NETWORKS
 
 _PIXELS_A_BATCH = 8 * 224 * 224
@@ -168,7 +169,7 @@ def inference_batch_size(preprocessing: Preprocessing, device: torch.device) -> 
 
 
 def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.device) -> bool:
-    """Under `auto`, only timm backbones trade exactness for speed: the others gain little."""
+    """Under `auto`, only pretrained backbones trade exactness for speed: the others gain little."""
     exact = encoder.architecture.backbone in (*SMALL_NETWORKS, CUSTOM)
     return uses_bfloat16("fp32" if exact and precision == "auto" else precision, device)
 

@@ -8,42 +8,25 @@ from torch.nn import functional
 
 from da_backbones.errors import ModelError
 from da_backbones.preprocessing import Preprocessing
-from da_backbones.pretrained import timm_backbone, timm_preprocessing
-from da_backbones.small import SMALL_NETWORKS
-
-CUSTOM = "custom"
-
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+from da_backbones.registry import CUSTOM, Backbone, registered
 
 
 @dataclass(frozen=True)
 class Architecture:
     """All that is needed to build an encoder again.
 
-    `backbone` is a small network, a timm model, or "custom" for a module of the user's. With
-    `adapter`, the embedding layer is a residual block as wide as the features, and
-    `embedding_size` is its hidden width. A `radius` scales every embedding to that length.
+    `backbone` is a name in the registry, or "custom" for a module of the user's. With `adapter`,
+    the embedding layer is a residual block as wide as the features, and `embedding_size` is its
+    hidden width. Without an `embedding_size`, the features are the embedding. A `radius` scales
+    every embedding to that length.
     """
 
     backbone: str
-    embedding_size: int
+    embedding_size: int | None
     adapter: bool = False
     radius: float | None = None
     instance_norm: bool = False
     feature_dropout: float = 0.0
-
-
-def default_preprocessing(
-    backbone: str, size: int | None = None, channels: int = 3
-) -> Preprocessing:
-    """What `backbone` expects. Pretrained backbones fix their own number of channels."""
-    if backbone in SMALL_NETWORKS:
-        return Preprocessing(size or SMALL_NETWORKS[backbone].image_size, channels)
-    if backbone == CUSTOM:
-        if channels == 1:
-            return Preprocessing(size or 224, channels)
-        return Preprocessing(size or 224, mean=_IMAGENET_MEAN, std=_IMAGENET_STD)
-    return timm_preprocessing(backbone, size)
 
 
 class Features(nn.Module):
@@ -56,6 +39,7 @@ class Features(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.instance_norm = instance_norm
+        self.channels_last = True
         self.register_buffer("mean", torch.tensor(preprocessing.mean).view(1, -1, 1, 1), False)
         self.register_buffer("std", torch.tensor(preprocessing.std).view(1, -1, 1, 1), False)
 
@@ -67,7 +51,10 @@ class Features(nn.Module):
         else:
             images = (images - self.mean) / self.std
         # `contiguous` would leave a grey batch as it is, and its maps would then pool slowly.
-        features: Tensor = self.backbone(images.to(memory_format=torch.channels_last))
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        outputs = self.backbone(images.to(memory_format=layout))
+        # While they train, Inception and GoogLeNet add auxiliary outputs after the main one.
+        features: Tensor = outputs[0] if isinstance(outputs, tuple | list) else outputs
         return features.flatten(1)
 
 
@@ -82,10 +69,12 @@ class Embedding(nn.Module):
         self.adapter, self.radius = architecture.adapter, architecture.radius
         width = architecture.embedding_size
         self.features = features
-        self.size = features if self.adapter else width
+        self.size = features if self.adapter or width is None else width
         self.dropout = nn.Dropout(architecture.feature_dropout)
-        self.layers = nn.Sequential(nn.Linear(features, width))
+        self.layers = nn.Sequential(*[] if width is None else [nn.Linear(features, width)])
         if self.adapter:
+            if width is None:
+                raise ModelError("an adapter needs an embedding_size")
             back = nn.Linear(width, features)
             # Training starts from the backbone's own features.
             nn.init.zeros_(back.weight)
@@ -110,20 +99,30 @@ class Embedding(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Maps float images in [0, 1], of shape [n, channels, size, size], to embeddings."""
+    """Maps float images in [0, 1], of shape [n, channels, size, size], to embeddings.
+
+    `pretrained` loads published weights: the registry's, or those of a `backbone_named` folder.
+    """
 
     def __init__(
         self,
         architecture: Architecture,
         preprocessing: Preprocessing,
         module: nn.Module | None = None,
-        pretrained: bool = False,
+        pretrained: bool | Backbone = False,
     ):
         super().__init__()
         self.architecture, self.preprocessing = architecture, preprocessing
         backbone = _backbone(architecture.backbone, preprocessing, module, pretrained)
         self.features = Features(backbone, preprocessing, architecture.instance_norm)
+        # A user's module may flatten with `view`, which channels-last maps refuse.
+        self.features.channels_last = module is None
         self.embedding = Embedding(self._feature_size(), architecture)
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The widths of the features' parts, each of which is a view of the image in itself."""
+        return tuple(getattr(self.features.backbone, "block_widths", [self.embedding.features]))
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)
@@ -146,7 +145,7 @@ class Encoder(nn.Module):
 
 
 def _backbone(
-    name: str, preprocessing: Preprocessing, module: nn.Module | None, pretrained: bool
+    name: str, preprocessing: Preprocessing, module: nn.Module | None, pretrained: bool | Backbone
 ) -> nn.Module:
     if name == CUSTOM:
         if module is None:
@@ -157,8 +156,5 @@ def _backbone(
         return module
     if module is not None:
         raise ModelError(f"this model builds its own backbone, {name}; leave out `encoder`")
-    if name in SMALL_NETWORKS:
-        if preprocessing.size < 16:
-            raise ModelError(f"{name} needs an image size of 16 or more")
-        return SMALL_NETWORKS[name].build(preprocessing.channels, preprocessing.size)
-    return timm_backbone(name, preprocessing.size, pretrained)
+    backbone = pretrained if isinstance(pretrained, Backbone) else registered(name)
+    return backbone.build(preprocessing, backbone.weights if pretrained else None)

@@ -1,9 +1,11 @@
 """From an embedding to class scores."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from da_backbones.errors import ModelError
 
@@ -51,7 +53,41 @@ class PrototypeHead(nn.Module):
         return {"type": "prototypes", "use": self.use, "temperature": self.temperature}
 
 
-Head = LinearHead | PrototypeHead
+class MixtureHead(nn.Module):
+    """A weighted vote of linear classifiers over frozen features. Its logits are log-probabilities.
+
+    Each block of the features is scaled to length one. Then each member scores the direction
+    from its own centre to the image, in the whitened space that all members share.
+    """
+
+    def __init__(self, blocks: Sequence[int], members: int, num_classes: int):
+        super().__init__()
+        self.blocks, size = tuple(blocks), sum(blocks)
+
+        def empty(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape), requires_grad=False)
+
+        self.whitening, self.centres = empty(size, size), empty(members, size)
+        self.weight, self.bias = empty(members, num_classes, size), empty(members, num_classes)
+        self.log_votes = empty(members)
+
+    def forward(self, features: Tensor) -> Tensor:
+        whitened = unit_blocks(features, self.blocks) @ self.whitening
+        directions = normalize(whitened - (self.centres @ self.whitening)[:, None], dim=2)
+        logits = directions @ self.weight.mT + self.bias[:, None]
+        return (logits.log_softmax(2) + self.log_votes[:, None, None]).logsumexp(0)
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "mixture", "blocks": list(self.blocks), "members": len(self.centres)}
+
+
+def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
+    """Rows of length one, in which each block of columns counts the same."""
+    parts = [normalize(part) for part in features.split(list(blocks), 1)]
+    return torch.cat(parts, 1) * len(parts) ** -0.5
+
+
+Head = LinearHead | PrototypeHead | MixtureHead
 
 
 def empty_head(description: dict[str, Any], embedding_size: int, num_classes: int) -> Head:
@@ -61,4 +97,8 @@ def empty_head(description: dict[str, Any], embedding_size: int, num_classes: in
     if description["type"] == "prototypes":
         means = torch.zeros(num_classes, embedding_size)
         return PrototypeHead(means, means, means, description["use"], description["temperature"])
+    if description["type"] == "mixture":
+        if sum(description["blocks"]) != embedding_size:
+            raise ValueError(f"the head's `blocks` must add up to {embedding_size} features")
+        return MixtureHead(description["blocks"], description["members"], num_classes)
     raise ModelError(f"unknown head {description['type']!r}")

@@ -1,9 +1,14 @@
-"""Backbones from timm. It is imported on first use, because small networks never need it."""
+"""Published weights, and backbones from timm, which is slow to import and so is imported late."""
 
 import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from torch import nn
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
 
 from da_backbones.errors import ModelError
 from da_backbones.preprocessing import Preprocessing
@@ -12,26 +17,88 @@ from da_backbones.preprocessing import Preprocessing
 _DINOV2_SIZE = 224
 
 
-def timm_preprocessing(name: str, size: int | None = None) -> Preprocessing:
-    """The preprocessing that the named weights were published with."""
+@dataclass(frozen=True)
+class Weights:
+    """Where a backbone's published weights are: on the Hub or, if given, in a local `folder`."""
+
+    repo_id: str | None
+    files: tuple[str, ...]
+    """The tensors come first."""
+    licence: str | None = None
+    megabytes: int | None = None
+    folder: Path | None = None
+
+    def path(self, file: str) -> Path:
+        """One of `files`. The Hub is asked only for what is not on this machine."""
+        if self.folder:
+            if not (self.folder / file).is_file():
+                raise ModelError(f"{self.folder} has no {file}. {self.how_to_fetch()}")
+            return self.folder / file
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        from da_backbones import hub
+
+        assert self.repo_id
+        if isinstance(cached := try_to_load_from_cache(self.repo_id, file), str):
+            return Path(cached)
+        try:
+            return Path(hf_hub_download(self.repo_id, file, etag_timeout=hub.ANSWER_SECONDS))
+        except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
+            raise ModelError(
+                f"cannot download {self.repo_id}: {hub.explain(error)}. {self.how_to_fetch()}"
+            ) from error
+
+    def tensors(self, prefix: str = "", but: str | None = None) -> dict[str, Tensor]:
+        """Those whose names start with `prefix`, without it."""
+        with self.opened() as file:
+            names = (name for name in file.keys() if name.startswith(prefix) and name != but)  # noqa: SIM118
+            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        path = self.path(self.files[0])
+        try:
+            with safe_open(path, "pt") as file:
+                yield file
+        except SafetensorError as error:
+            raise ModelError(f"{path} is truncated or damaged: {error}") from error
+
+    def how_to_fetch(self) -> str:
+        size = f" ({self.megabytes:,} MB)" if self.megabytes else ""
+        return (
+            f"Where there is a network, run `hf download {self.repo_id} {' '.join(self.files)} "
+            f"--local-dir backbone`{size}; copy that folder here, and add `--backbone ./backbone`"
+        )
+
+
+def timm_preprocessing(name: str) -> Preprocessing:
+    """The size and statistics of the named weights, on the whole picture."""
     config = _published_config(name)
     return Preprocessing(
-        size=size or (_DINOV2_SIZE if "dinov2" in name else config.input_size[-1]),
+        size=_DINOV2_SIZE if "dinov2" in name else config.input_size[-1],
         channels=config.input_size[0],
-        crop=None if config.crop_mode == "squash" else config.crop_pct,
         interpolation=config.interpolation,
         mean=tuple(config.mean),
         std=tuple(config.std),
     )
 
 
-def timm_backbone(name: str, size: int, pretrained: bool) -> nn.Module:
-    """The named model without its classifier. Only `pretrained=True` downloads anything."""
+def timm_weights(name: str) -> Weights:
+    config = _published_config(name)
+    return Weights(config.hf_hub_id or None, ("model.safetensors", "config.json"), config.license)
+
+
+def timm_backbone(name: str, pixels: Preprocessing, weights: Weights | None) -> nn.Module:
+    """The named model without its classifier."""
     import timm
 
-    options: dict[str, Any] = {"img_size": size} if _published_config(name).fixed_input_size else {}
+    config = _published_config(name)
+    options: dict[str, Any] = {"img_size": pixels.size} if config.fixed_input_size else {}
+    # A few sets of weights lie elsewhere, or in another layout, and timm fetches those itself.
+    if weights and (weights.folder or (weights.repo_id and not config.hf_hub_filename)):
+        options["pretrained_cfg_overlay"] = {"state_dict": weights.tensors(), "custom_load": False}
     try:
-        return timm.create_model(_bare(name), pretrained=pretrained, num_classes=0, **options)
+        return timm.create_model(_bare(name), pretrained=bool(weights), num_classes=0, **options)
     except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(f"cannot get the backbone {name}: {reason}") from error
@@ -67,5 +134,5 @@ def _published_config(name: str) -> Any:
     if config is None:
         close = difflib.get_close_matches(name, timm.list_models(), n=3)
         hint = f" Did you mean {', '.join(close)}?" if close else ""
-        raise ModelError(f"unknown backbone {name!r}: not a small network or a timm model.{hint}")
+        raise ModelError(f"unknown backbone {name!r}: no network or folder has that name.{hint}")
     return config

@@ -21,7 +21,7 @@ from da_backbones.files import tensor_bytes, write_atomically
 from da_backbones.heads import Head, empty_head
 from da_backbones.preprocessing import Preprocessing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
 # Some networks build layers that they then drop, and a small mismatch is better named exactly.
@@ -109,7 +109,8 @@ def load(folder: Path, module: nn.Module | None) -> tuple[Config, Encoder, Head]
             encoder = Encoder(config.architecture, config.preprocessing, module)
         if encoder.embedding.size * len(config.classes) > most:
             raise too_large
-        head = empty_head(config.head, encoder.embedding.size, len(config.classes))
+        with _parameter_limit(most, too_large):
+            head = empty_head(config.head, encoder.embedding.size, len(config.classes))
     parts = nn.ModuleDict({"encoder": encoder, "head": head})
     if mismatch := _mismatch(weights, parts.state_dict()):
         raise ModelError(f"{folder / WEIGHTS} does not match its config: {mismatch}")
@@ -124,10 +125,11 @@ def _check_numbers(config: Config) -> None:
         raise ValueError("`mean` and `std` must have one value, or one a channel")
     if not all(map(math.isfinite, pixels.mean)):
         raise ValueError("`mean` must be finite")
+    width = config.architecture.embedding_size
     positive: dict[str, Sequence[Any]] = {
         "std": pixels.std,
         "crop": [1 if pixels.crop is None else pixels.crop],
-        "embedding_size": [config.architecture.embedding_size],
+        "embedding_size": [1 if width is None else width],
         "radius": [config.architecture.radius or 1],
         "temperature": [config.head.get("temperature", 1)],
     }

@@ -1,0 +1,85 @@
+"""SigLIP 2 (Tschannen et al., 2025), base size: its image tower, and its text tower for names."""
+
+import re
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, layer_norm, normalize
+
+from da_backbones.preprocessing import Preprocessing
+from da_backbones.pretrained import Weights
+
+WEIGHTS = Weights(
+    "timm/ViT-B-16-SigLIP2", ("open_clip_model.safetensors", "tokenizer.json"), "apache-2.0", 1535
+)
+
+_WIDTH, _HEADS, _LAYERS, _TOKENS = 768, 12, 12, 64
+_VOCABULARY, _BLOCKS = "text.token_embedding.weight", "transformer.resblocks."
+_TORCH_NAMES = {
+    "attn.": "self_attn.",
+    "ln_1": "norm1",
+    "ln_2": "norm2",
+    "mlp.c_fc": "linear1",
+    "mlp.c_proj": "linear2",
+}
+
+
+def image_tower(pixels: Preprocessing, weights: Weights | None) -> nn.Module:
+    import timm
+    from timm.models.vision_transformer import checkpoint_filter_fn
+
+    # Random weights would take longer to draw than the real ones take to read.
+    with torch.device("meta"):
+        tower = timm.create_model("vit_base_patch16_siglip_224.v2_webli", img_size=pixels.size)
+    if weights is None:
+        return tower.to_empty(device="cpu")
+    resized = checkpoint_filter_fn(weights.tensors("visual.trunk."), tower)  # type: ignore[arg-type]
+    tower.load_state_dict(resized, assign=True)
+    return tower
+
+
+@torch.no_grad()
+def embed_names(weights: Weights, names: Sequence[str]) -> Tensor:
+    """A row of length one for each name, in the space of the image tower's output."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(weights.path("tokenizer.json"))).compile()
+    # The tokenizer's file has it end each caption, and pad it to the tower's length.
+    captions = (f"a photo of a {_words(name)}" for name in names)
+    tokens = torch.tensor([list(tokenizer.encode(text).ids)[:_TOKENS] for text in captions])
+    used, positions = tokens.unique(return_inverse=True)
+    with weights.opened() as file:  # The vocabulary is half of the file, so only its rows are read.
+        vocabulary = file.get_slice(_VOCABULARY)
+        vectors = torch.stack([vocabulary[token] for token in used.tolist()])
+    tensors = weights.tensors("text.", but=_VOCABULARY)
+    layers, places = _text_layers(tensors), tensors["positional_embedding"]
+    ends = torch.cat([layers(vectors[some] + places)[:, -1] for some in positions.split(16)])
+    ends = layer_norm(ends, [_WIDTH], tensors["ln_final.weight"], tensors["ln_final.bias"], 1e-6)
+    return normalize(ends @ tensors["text_projection.weight"].T + tensors["text_projection.bias"])
+
+
+def _words(name: str) -> str:
+    """Lower case and without punctuation, like the captions that the tower was trained on."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _text_layers(tensors: dict[str, Tensor]) -> nn.Module:
+    def layer() -> nn.Module:
+        return nn.TransformerEncoderLayer(
+            _WIDTH,
+            _HEADS,
+            4 * _WIDTH,
+            activation=lambda x: gelu(x, approximate="tanh"),
+            layer_norm_eps=1e-6,
+            batch_first=True,
+            norm_first=True,
+            device="meta",
+        )
+
+    layers = nn.Sequential(*(layer() for _ in range(_LAYERS)))
+    tensors = {k.removeprefix(_BLOCKS): t for k, t in tensors.items() if k.startswith(_BLOCKS)}
+    for theirs, ours in _TORCH_NAMES.items():
+        tensors = {name.replace(theirs, ours): tensor for name, tensor in tensors.items()}
+    layers.load_state_dict(tensors, assign=True)
+    return layers.eval()
