@@ -15,6 +15,7 @@ WEIGHTS = Weights(
 )
 
 _WIDTH, _HEADS, _LAYERS, _TOKENS = 768, 12, 12, 64
+_PADDING = 0
 _VOCABULARY, _BLOCKS = "text.token_embedding.weight", "transformer.resblocks."
 _TORCH_NAMES = {
     "attn.": "self_attn.",
@@ -45,9 +46,9 @@ def embed_names(weights: Weights, names: Sequence[str]) -> Tensor:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(weights.path("tokenizer.json"))).compile()
-    # The tokenizer's file has it end each caption, and pad it to the tower's length.
     captions = (f"a photo of a {_words(name)}" for name in names)
-    tokens = torch.tensor([list(tokenizer.encode(text).ids)[:_TOKENS] for text in captions])
+    padded = ([*tokenizer.encode(text).ids, *[_PADDING] * _TOKENS] for text in captions)
+    tokens = torch.tensor([ids[:_TOKENS] for ids in padded])
     used, positions = tokens.unique(return_inverse=True)
     with weights.opened() as file:  # The vocabulary is half of the file, so only its rows are read.
         vocabulary = file.get_slice(_VOCABULARY)
