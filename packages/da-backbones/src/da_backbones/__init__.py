@@ -17,11 +17,19 @@ from da_backbones.heads import (
     PrototypeSet,
     unit_blocks,
 )
-from da_backbones.images import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, verify
+from da_backbones.images import (
+    DECODER_VERSION,
+    MAX_PIXELS,
+    ImageSource,
+    decode,
+    value_extent,
+    verify,
+)
 from da_backbones.memory import keep_freed_memory
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import last_blocks
+from da_backbones.readings import ValueRange, common_range
 from da_backbones.registry import (
     BACKBONES,
     CUSTOM,
@@ -57,8 +65,10 @@ __all__ = [
     "Preprocessing",
     "PrototypeHead",
     "PrototypeSet",
+    "ValueRange",
     "backbone_named",
     "class_name_features",
+    "common_range",
     "decode",
     "default_preprocessing",
     "inference_batch_size",
@@ -69,6 +79,7 @@ __all__ = [
     "tensor_bytes",
     "unit_blocks",
     "uses_bfloat16",
+    "value_extent",
     "verify",
     "weights_hash",
     "write_atomically",

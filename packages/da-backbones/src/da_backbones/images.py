@@ -1,23 +1,19 @@
 """The one image decoder: whatever the file holds, out comes upright 8-bit grey or RGB."""
 
-import io
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image
 
-from da_backbones.errors import ImageError
+from da_backbones.formats import HUGE_PIXELS, MAX_PIXELS, ImageSource, Opened, orientation, read
+from da_backbones.readings import Readings, ValueRange
 
-ImageSource = str | os.PathLike[str] | bytes | Image.Image
+__all__ = ["DECODER_VERSION", "MAX_PIXELS", "ImageSource", "decode", "value_extent", "verify"]
 
-MAX_PIXELS = 175_000_000
-DECODER_VERSION = 1
+DECODER_VERSION = 2
 """Raised whenever decoding or resizing changes a pixel, so that cached features expire."""
 
-# An allow-list, because Pillow hands some other formats to outside programs.
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -27,81 +23,93 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_PIXELS_A_STRIP = 2**21
+_LEAST_REDUCED_SIDE = 2048
+_NEARLY_WHITE = 228  # Above pure yellow, which shows on white.
 
 
-def decode(source: ImageSource, at_least: int | None = None) -> Image.Image:
-    """Return the picture in mode L or RGB, upright, with transparency laid over white.
+def decode(
+    source: ImageSource, at_least: int | None = None, value_range: ValueRange | None = None
+) -> Image.Image:
+    """Return the picture in mode L or RGB, upright, with transparency laid over a plain ground.
 
-    A JPEG file is decoded at the smallest size that keeps both sides `at_least` that long.
+    A JPEG file or a huge picture may come out smaller, with both sides `at_least` that long.
+    In a picture of more than 8 bits, `value_range` gives the values of black and white.
     """
-    with _opened(source) as image:
-        if at_least and image is not source:
-            image.draft(None, (at_least, at_least))
-        image.load()
-        turn = _turn(image)
-        picture = _eight_bit(image)
-        return picture if turn is None else picture.transpose(turn)
+    return read(source, partial(_picture, at_least=at_least, value_range=value_range), at_least)
 
 
 def verify(source: ImageSource) -> tuple[int, int]:
-    """Return the stored width and height, or raise `ImageError`. Much cheaper than `decode`."""
-    with _opened(source) as image:
-        size = image.size
-        if image is source:
-            return size
-        if image.format == "PNG":
-            image.verify()
+    """Return the stored width and height, or raise `ImageError` if the file cannot be decoded."""
+
+    def size(opened: Opened) -> tuple[int, int]:
+        if isinstance(opened.content, Image.Image):
+            opened.content.load()
+        return opened.stored_size
+
+    return read(source, size, at_least=1)
+
+
+def value_extent(source: ImageSource) -> ValueRange | None:
+    """The lowest and highest value of a picture of more than 8 bits, for `common_range`."""
+
+    def extent(opened: Opened) -> ValueRange | None:
+        content = opened.content
+        return content.extent() if isinstance(content, Readings) and content.deep else None
+
+    return read(source, extent, at_least=1)
+
+
+def _picture(opened: Opened, at_least: int | None, value_range: ValueRange | None) -> Image.Image:
+    content = opened.content
+    width, height = content.size
+    factor = 1
+    if at_least and width * height > HUGE_PIXELS:
+        factor = max(1, min(width, height) // max(at_least, _LEAST_REDUCED_SIDE))
+    if isinstance(content, Readings):
+        value_range = content.checked_range(value_range if content.deep else None)
+        picture = _by_strips(partial(content.rows, value_range=value_range), width, height, factor)
+        turn = _UPRIGHT.get(content.orientation)
+    else:
+        content.load()
+        turn = _UPRIGHT.get(orientation(content))
+        if factor == 1:
+            picture = _plain(content)
         else:
-            image.draft(None, (1, 1))
-            image.load()
-        return size
+            picture = _by_strips(partial(_rows, content), *content.size, factor)
+    if picture.has_transparency_data:
+        picture = _on_a_ground(_plain(picture))
+    return picture if turn is None else picture.transpose(turn)
 
 
-@contextmanager
-def _opened(source: ImageSource) -> Iterator[Image.Image]:
-    name = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
-    too_large = f"more than the limit of {MAX_PIXELS:,} pixels"
-    try:
-        if isinstance(source, Image.Image):
-            yield source
-            return
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
-    except Image.DecompressionBombError as error:
-        raise ImageError(name + too_large) from error
-    except UnidentifiedImageError as error:
-        raise ImageError(f"{name}not an image in a supported format") from error
-    except Exception as error:  # Pillow's parsers raise almost any type on a damaged file.
-        raise ImageError(f"{name}{getattr(error, 'strerror', None) or error}") from error
+def _plain(image: Image.Image) -> Image.Image:
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+    return image if image.mode == mode else image.convert(mode)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    if image.format == "PNG" and not {"exif", "xmp", "Raw profile type exif"} & image.info.keys():
-        return None  # Asking costs as much as decoding a small PNG.
-    try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Broken metadata does not make the pixels unusable.
-        return None
+def _rows(image: Image.Image, top: int, bottom: int) -> Image.Image:
+    return _plain(image.crop((0, top, image.width, bottom)))
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = _white(image, float(values.max()))
-        return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+def _by_strips(
+    rows: Callable[[int, int], Image.Image], width: int, height: int, factor: int
+) -> Image.Image:
+    """The picture at 1/`factor` of its size. Each whole copy on the way could take a gigabyte."""
+    step = factor * max(1, _PIXELS_A_STRIP // (width * factor))
+    strips = [rows(top, min(top + step, height)).reduce(factor) for top in range(0, height, step)]
+    whole = Image.new(strips[0].mode, (strips[0].width, sum(strip.height for strip in strips)))
+    for number, strip in enumerate(strips):
+        whole.paste(strip, (0, number * step // factor))
+    return whole
 
 
-def _white(image: Image.Image, brightest: float) -> int:
-    """Sixteen-bit files state their range. Floats and 32-bit integers show it by their values."""
-    if image.mode.startswith("I;16") or (image.format == "PPM" and image.mode == "I"):
-        return 65535
-    # The factor leaves room for the overshoot of a sharpening filter.
-    return next((white for white in (1, 255) if brightest < 2 * white), 65535)
+def _on_a_ground(picture: Image.Image) -> Image.Image:
+    """White, unless all that is solid in the picture is white itself."""
+    opacity = np.asarray(picture.getchannel("A"))
+    if opacity.min() == 255:
+        return picture.convert("RGB")
+    solid = Image.fromarray(opacity > int(0.9 * opacity.max()))
+    shades = picture.convert("L").histogram(solid)
+    white = any(shades) and not any(shades[:_NEARLY_WHITE])
+    ground = Image.new("RGBA", picture.size, "black" if white else "white")
+    return Image.alpha_composite(ground, picture).convert("RGB")

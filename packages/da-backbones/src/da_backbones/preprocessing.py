@@ -1,5 +1,6 @@
 """From a picture to the pixels that a network sees, the same in training and in prediction."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 from da_backbones.errors import ModelError
 from da_backbones.images import ImageSource, decode
+from da_backbones.readings import ValueRange
 
 MAX_IMAGE_SIZE = 2048
 
@@ -17,7 +19,8 @@ class Preprocessing:
     """Resizes to a square of `size`. The encoder applies `mean` and `std`, on the device.
 
     `crop` is the share of the shorter side that a central square keeps; `None` stretches the
-    whole picture instead.
+    whole picture instead. `value_range` gives the values of black and white in pictures of more
+    than 8 bits; `None` goes by each file.
     """
 
     size: int
@@ -26,6 +29,7 @@ class Preprocessing:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = (0.5,)
     std: tuple[float, ...] = (0.5,)
+    value_range: ValueRange | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_IMAGE_SIZE:
@@ -34,11 +38,16 @@ class Preprocessing:
             raise ModelError(f"channels must be 1 or 3, not {self.channels}")
         if self.interpolation.upper() not in Image.Resampling.__members__:
             raise ModelError(f"unknown interpolation {self.interpolation!r}")
+        if self.value_range is not None:
+            ends = tuple(map(float, self.value_range))  # JSON gives a list.
+            if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
+                raise ModelError(f"the value range must be a low and a high number, not {ends}")
+            object.__setattr__(self, "value_range", ends)
 
     def __call__(self, source: ImageSource) -> NDArray[np.uint8]:
         """Return uint8 pixels of shape [size, size, channels]."""
         # Twice the final size leaves the resize enough pixels to hide JPEG's coarser scaling.
-        image = decode(source, at_least=2 * self.size)
+        image = decode(source, 2 * self.size, self.value_range)
         if self.channels == 1 and image.mode != "L":
             image = image.convert("L")
         resampling = Image.Resampling[self.interpolation.upper()]

@@ -2,12 +2,13 @@
 
 from da_data.augment import Augmentation
 from da_data.batches import Augment, Batches
-from da_data.domain import MAX_CLASSES, Domain, Skipped, class_key, some
+from da_data.domain import MAX_CLASSES, Domain, Skipped, class_key, match_classes, some
 from da_data.draws import draw_shots, sample, shared_images
 from da_data.errors import DataError
 from da_data.feature_cache import FeatureCache
 from da_data.folders import iterate_images
 from da_data.loading import Data, load_domain
+from da_data.location import with_option
 from da_data.pools import DiskPool, Pool, TensorPool, as_input
 from da_data.reading import decode_all, fingerprinted, read_each, readable
 
@@ -31,9 +32,11 @@ __all__ = [
     "fingerprinted",
     "iterate_images",
     "load_domain",
+    "match_classes",
     "read_each",
     "readable",
     "sample",
     "shared_images",
     "some",
+    "with_option",
 ]

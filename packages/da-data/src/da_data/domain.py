@@ -38,6 +38,8 @@ class Domain:
     """A hash of each image's file, once `fingerprinted` has read them."""
     public_name: str | None = None
     """A benchmark's name or a Hub id. Local paths may be private, so they have none."""
+    value_range: tuple[float, float] | None = None
+    """The values of black and white in its images of more than 8 bits, for the decoder."""
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -146,6 +148,16 @@ class Domain:
 def class_key(name: str) -> str:
     """The same for names that differ only in case, Unicode form or spacing."""
     return _tidy(unicodedata.normalize("NFD", name).casefold())
+
+
+def match_classes(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
+    """The position in `classes` of each name that is there: as spelled, or else by `class_key`."""
+    spelled = {_tidy(name): position for position, name in enumerate(classes)}
+    alike: dict[str, int | None] = {}
+    for position, key in enumerate(map(class_key, classes)):
+        alike[key] = None if key in alike else position
+    found = ((name, spelled.get(_tidy(name), alike.get(class_key(name)))) for name in names)
+    return {name: position for name, position in found if position is not None}
 
 
 def some(names: Sequence[str], most: int = 8) -> str:

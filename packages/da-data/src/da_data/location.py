@@ -57,6 +57,14 @@ _DOMAINS = {
 }
 
 
+def with_option(name: str, option: str) -> str:
+    """What to type for the data called `name` with `option`, such as `split=test`."""
+    path, _, query = name.partition("?")
+    key = option.partition("=")[0]
+    others = [given for given in query.split("&") if given and given.partition("=")[0] != key]
+    return f'"{path}?{"&".join([*others, option])}"'
+
+
 def is_benchmark(location: Location) -> bool:
     benchmark, _, domain = location.path.partition("/")
     return _is_domain(benchmark, domain) if benchmark in _DOMAINS else location.path in _ON_HUB

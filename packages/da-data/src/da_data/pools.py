@@ -4,11 +4,12 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from da_data.domain import Domain
 from da_data.errors import DataError
-from da_data.reading import Decoder, read_each
+from da_data.reading import Decoder, file_digest, read_each
 
 
 class Pool(Protocol):
@@ -34,7 +35,10 @@ class TensorPool:
 
 
 class DiskPool:
-    """Images decoded by worker threads as they are needed, so memory does not grow with them."""
+    """Images decoded by worker threads as they are needed, so memory does not grow with them.
+
+    A fingerprinted file must still have its hash, as caches and checkpoints go by that.
+    """
 
     def __init__(self, domain: Domain, decode: Decoder):
         self.domain, self.decode = domain, decode
@@ -43,12 +47,22 @@ class DiskPool:
         return len(self.domain)
 
     def take(self, indices: Tensor) -> Tensor:
-        images = []
-        for outcome in read_each(self.domain, self.decode, indices.tolist()):
+        domain, chosen, images = self.domain, indices.tolist(), []
+        for index, outcome in zip(chosen, read_each(domain, self._read, chosen), strict=True):
             if isinstance(outcome, Exception):
                 raise DataError(f"an image can no longer be read: {outcome}")
-            images.append(outcome)
+            pixels, digest = outcome
+            if digest and digest != domain.digests[index]:
+                raise DataError(
+                    f"{domain.image_name(index)} changed during the run; start again "
+                    "once the files are at rest"
+                )
+            images.append(pixels)
         return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+    def _read(self, image: str | bytes) -> tuple[NDArray[np.uint8], bytes | None]:
+        pixels = self.decode(image)
+        return pixels, file_digest(image) if self.domain.digests else None
 
 
 def as_input(rows: Tensor) -> Tensor:

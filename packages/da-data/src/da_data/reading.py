@@ -65,7 +65,7 @@ def fingerprinted(domain: Domain) -> Domain:
     through it.
     """
     if not domain.digests:
-        outcomes = list(read_each(domain, _digest))
+        outcomes = list(read_each(domain, file_digest))
         lost = {i: domain.reason(i, e) for i, e in enumerate(outcomes) if isinstance(e, Exception)}
         digests = tuple(outcome for outcome in outcomes if isinstance(outcome, bytes))
         domain = replace(domain.skip(lost), digests=digests)
@@ -89,7 +89,7 @@ def decode_all(domain: Domain, decode: Decoder) -> tuple[Domain, torch.Tensor]:
     return domain, torch.from_numpy(pixels[: len(domain)]).permute(0, 3, 1, 2)
 
 
-def _digest(image: str | bytes) -> bytes:
+def file_digest(image: str | bytes) -> bytes:
     if isinstance(image, bytes):
         return hashlib.sha256(image).digest()[:16]
     digest = hashlib.sha256()

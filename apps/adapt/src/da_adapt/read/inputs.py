@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from da_adapt.errors import UsageError
+from da_adapt.read.copies import copies
+from da_adapt.read.pixels import measured_range, refuse_blank
+from da_backbones import ValueRange
 from da_data import (
     Data,
     Domain,
@@ -24,6 +27,8 @@ class Inputs:
     """Never has labels."""
     shots: Domain | None = None
     test: Domain | None = None
+    copies: int = 0
+    """How many test images were left out, as training sees them with their labels."""
 
     @classmethod
     def load(
@@ -37,10 +42,15 @@ class Inputs:
             None if test is None else load_domain(test, split="test"),
         )
         matched = found.map(lambda _, domain: domain)
-        return matched.map(lambda _, domain: fingerprinted(domain))._without_leaks()
+        return matched.map(lambda _, domain: fingerprinted(domain))._ranged()._without_leaks()
+
+    @property
+    def value_range(self) -> ValueRange | None:
+        """The range that a model keeps: the new domain's, or else the source's."""
+        return (self.target or self.shots or self.test or self.source).value_range
 
     def __iter__(self) -> Iterator[tuple[str, Domain]]:
-        return ((role, domain) for role, domain in vars(self).items() if domain is not None)
+        return ((role, domain) for role, domain in vars(self).items() if isinstance(domain, Domain))
 
     def map(self, change: Callable[[str, Domain], Domain]) -> Self:
         """Change each domain, then number all labels as the source's."""
@@ -52,19 +62,41 @@ class Inputs:
             )
         for role in changed.keys() & {"shots", "test"}:
             changed[role] = changed[role].with_classes(source.classes, source.numbers)
-        return replace(self, **changed)
+        return replace(self, **changed)  # type: ignore[arg-type]
+
+    def _ranged(self) -> Self:
+        """Give the source one range of values, and the new domain's images another."""
+        new = {role: domain for role, domain in self if role != "source"}
+        given = {domain.value_range for domain in new.values()} - {None}
+        if len(given) > 1:
+            raise UsageError("the target, its labelled images and the test set take one ?range=")
+        of_source = self.source.value_range or measured_range(self.source)
+        # Test images have a say only where no others show the new domain's values.
+        of_new = (
+            next(iter(given), None)
+            or measured_range(*(domain for role, domain in new.items() if role != "test"))
+            or measured_range(*new.values())
+            or of_source
+        )
+        ranged = self.map(
+            lambda role, d: replace(d, value_range=of_new if role in new else of_source)
+        )
+        for _, domain in ranged:
+            refuse_blank(domain)
+        return ranged
 
     def _without_leaks(self) -> Self:
         """Drop test images that training sees with their labels, as they would flatter it."""
-        test = self.test
-        for role, seen in (("source", self.source), ("labelled target", self.shots)):
-            if test is None or seen is None:
-                continue
-            shared = shared_images(test, seen)
-            if len(shared) == len(test):
-                raise UsageError(f"every test image is also a {role} image; test on other ones")
-            test = test.skip(dict.fromkeys(shared, f"also a {role} image, so not tested on"))
-        return replace(self, test=test)
+        if self.test is None:
+            return self
+        seen = {"source": self.source} | ({"labelled target": self.shots} if self.shots else {})
+        found = copies(self.test, of=list(seen.values()))
+        roles = {index: list(seen)[position] for index, position in sorted(found.items())}
+        if len(roles) == len(self.test):
+            kinds = " or ".join(dict.fromkeys(roles.values()))
+            raise UsageError(f"every test image is also a {kinds} image; test on other ones")
+        reasons = {index: f"also a {role} image, so not tested on" for index, role in roles.items()}
+        return replace(self, test=self.test.skip(reasons), copies=len(roles))
 
     def identity(self) -> dict[str, str]:
         """What a resumed run must find unchanged."""
@@ -96,5 +128,7 @@ class Inputs:
                 yield from (f"    {name}: {reason}" for name, reason in domain.skipped[:most])
                 if most is not None and len(domain.skipped) > most:
                     yield "    ... (metrics.json and `da check` name them all)"
+        if self.copies:
+            yield f"left out {self.copies:,} test images: copies of labelled training images"
         if self.test and self.target and (shared := shared_images(self.test, self.target)):
             yield f"{len(shared):,} test images are also in the target, where they have no labels"

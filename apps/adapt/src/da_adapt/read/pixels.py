@@ -1,0 +1,64 @@
+"""How a domain's files become pixels: its one range of values, and whether anything shows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from da_adapt.errors import UsageError
+from da_backbones import Preprocessing, ValueRange, common_range, decode, value_extent
+from da_data import Domain, read_each, readable, with_option
+
+_MEASURED, _LOOKED_AT = 128, 20
+_FLAT_WITHIN = 4
+_MOST_BLANK = 0.9
+
+
+def reader(preprocessing: Preprocessing, domain: Domain) -> Preprocessing:
+    return replace(preprocessing, value_range=domain.value_range)
+
+
+def readable_images(domain: Domain, indices: Sequence[int] | None = None) -> Domain:
+    """Leave out the images, among `indices` if given, that cannot be decoded."""
+    return readable(domain, partial(decode, at_least=1, value_range=domain.value_range), indices)
+
+
+def measured_range(*domains: Domain) -> ValueRange | None:
+    """The range of a sample of the images of more than 8 bits, if there are any."""
+    found = (x for d in domains for x in read_each(d, value_extent, spread(d, _MEASURED)))
+    return common_range([extent for extent in found if isinstance(extent, tuple)])
+
+
+def refuse_blank(domain: Domain) -> None:
+    """Stop if nearly all images are flat, and of one shade: there is nothing to tell apart."""
+
+    def shades(image: str | bytes) -> NDArray[np.uint8]:
+        pixels = np.asarray(decode(image, 128, domain.value_range).convert("RGB"))
+        return np.stack([pixels.min(0).min(0), pixels.max(0).max(0)])
+
+    found = read_each(domain, shades, spread(domain, _LOOKED_AT))
+    ends = np.array([outcome for outcome in found if isinstance(outcome, np.ndarray)])
+    if len(ends) < 2:
+        return
+    flat = np.abs(ends - np.median(ends, (0, 1))).max((1, 2)) <= _FLAT_WITHIN
+    if flat.mean() < _MOST_BLANK:
+        return
+    advice = "Look at the files"
+    if domain.value_range:
+        advice = (
+            f"Their values were read as {in_words(domain.value_range)}; if that is wrong, "
+            f"give those of black and white, as in {with_option(domain.name, 'range=0..4095')}"
+        )
+    raise UsageError(f"the images of {domain.name} are nearly constant: all are blank. {advice}")
+
+
+def in_words(value_range: ValueRange) -> str:
+    return "{:g} to {:g}".format(*value_range)
+
+
+def spread(domain: Domain, most: int) -> list[int]:
+    """Positions throughout the domain."""
+    count = min(most, len(domain))
+    return [number * len(domain) // count for number in range(count)]
