@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
-from da_backbones import Precision, keep_freed_memory, uses_bfloat16
+from da_backbones import Precision, uses_bfloat16
 
 T = TypeVar("T")
 
@@ -25,8 +25,6 @@ class Runtime:
         self.processes: int = self.accelerator.num_processes
         self.is_main: bool = self.accelerator.is_main_process
         self.bfloat16 = uses_bfloat16(precision, self.device)
-        if self.device.type == "cpu":
-            keep_freed_memory()
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -39,7 +37,7 @@ class Runtime:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
         if self.processes > 1:
             if self.device.type == "cuda":
-                nn.SyncBatchNorm.convert_sync_batchnorm(module)
+                synchronise_batch_norm(module)
             for tensor in module.state_dict().values():
                 tensor.copy_(broadcast(tensor.contiguous()))
 
@@ -87,6 +85,13 @@ class Runtime:
         if failure is not None:
             raise failure
         return result
+
+
+def synchronise_batch_norm(module: nn.Module) -> None:
+    """torch's own converter would drop the activation inside timm's `BatchNormAct2d`."""
+    from timm.layers.norm_act import convert_sync_batchnorm  # Slow to import.
+
+    convert_sync_batchnorm(module)
 
 
 class _Gather(torch.autograd.Function):
