@@ -12,6 +12,32 @@ def _private_caches(tmp_path_factory):
     os.environ["DA_CACHE"] = str(tmp_path_factory.mktemp("feature-cache"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _published_default():
+    """Puts a stand-in in place of the default backbone, whose download is large."""
+    from da_backbones import BACKBONES, DEFAULT_BACKBONE
+    from stand_in_backbone import coarse_pixels
+
+    published = BACKBONES[DEFAULT_BACKBONE]
+    BACKBONES[DEFAULT_BACKBONE] = coarse_pixels(DEFAULT_BACKBONE)
+    return published
+
+
+@pytest.fixture
+def default_entry(_published_default, monkeypatch):
+    """The real default backbone's entry, for tests that never fetch its weights."""
+    from da_backbones import BACKBONES
+
+    monkeypatch.setitem(BACKBONES, _published_default.name, _published_default)
+    return _published_default
+
+
+@pytest.fixture
+def real_backbone(real_data, default_entry):
+    """The real default backbone, which may be downloaded."""
+    return default_entry
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("DA_DATA"):
@@ -25,6 +51,22 @@ def shapes(tmp_path_factory):
     from drawing import draw_domains
 
     return draw_domains(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """The same, too large for a small network."""
+    from drawing import draw_domains
+
+    return draw_domains(tmp_path_factory.mktemp("photos"), size=96)
+
+
+@pytest.fixture(scope="session")
+def tiny_resnet(tmp_path_factory):
+    """A folder to give as `--backbone`."""
+    from stand_in_backbone import timm_folder
+
+    return str(timm_folder(tmp_path_factory.mktemp("backbone") / "resnet", "test_resnet"))
 
 
 @pytest.fixture

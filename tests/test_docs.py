@@ -1,16 +1,18 @@
 """The docs' examples run, and their links and tables hold."""
 
+import importlib
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from da_adapt import adapt, pipeline
+from da_adapt import adapt
+from da_adapt.fit import recipes
 from da_train import METHODS
+from da_train.solvers import SOLVERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("packages/*/*.md"))]
@@ -36,17 +38,15 @@ def readers_folder(shapes, tmp_path_factory):
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_examples_run(page, readers_folder, da, tmp_path, monkeypatch):
-    make_plan = pipeline.make_plan
-
-    def short_plan(*arguments):
-        plan = make_plan(*arguments)
-        return replace(plan, options=replace(plan.options, steps=8))
-
-    monkeypatch.setattr(pipeline, "make_plan", short_plan)
-    monkeypatch.setitem(METHODS, "entropy", None)  # An example registers it; this removes it again.
+    defaults = recipes.defaults
+    monkeypatch.setattr(recipes, "defaults", lambda *about: {**defaults(*about), "steps": 8})
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "folder"))
     names = {"__name__": __name__}
     for language, code in examples(page):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            Path(named[1]).write_text(code, encoding="utf-8")
+            importlib.invalidate_caches()
+            continue
         if language == "python":
             exec(code, names)
             continue
@@ -64,11 +64,12 @@ def test_links_lead_somewhere_and_tables_are_filled(page):
         assert linked.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            slugs = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)
+            assert anchor in [slug.replace(" ", "-") for slug in slugs]
     assert not re.search(r"<!-- table: \S+ -->\n(\|.*\n\| --- .*\n)?<!-- end -->", text)
 
 
 def test_every_method_has_a_row():
     page = (ROOT / "docs" / "methods.md").read_text(encoding="utf-8")
     rows = " ".join(line.split("|")[1] for line in page.splitlines() if line.startswith("| `"))
-    assert [name for name in METHODS if f"`{name}`" not in rows] == []
+    assert [name for name in SOLVERS | METHODS if f"`{name}`" not in rows] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from da_adapt.fit.plan import check_request
+from da_adapt.settings.request import Request
 from da_data import fingerprinted, load_domain
 from study import Row, Study
 from tables import Record, Results, update_docs
@@ -46,8 +46,8 @@ def test_a_study_records_each_run_once_and_tabulates_it(shapes, tmp_path, capsys
 @every_study
 def test_every_row_has_known_settings_under_both_schedules(study):
     for row in study.rows:
-        check_request(row.method, row.settings)
-        check_request(row.method, study.paper_schedule(row) if study.paper_schedule else {})
+        Request.of(row.method, row.settings)
+        Request.of(row.method, study.paper_schedule(row) if study.paper_schedule else {})
     assert len({row.key(0, False) for row in study.rows}) == len(study.rows)
 
 
@@ -74,6 +74,7 @@ def test_the_docs_show_the_recorded_runs(study, tmp_path):
         pytest.param("tpn_office31", "D→W", "tpn, DINOv2-S", 0.97, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.usefixtures("real_backbone")
 def test_a_row_still_reaches_its_bar(name, task, label, bar, real_data, tmp_path):
     (study,) = (study for study in STUDIES if study.name == name)
     (row,) = (row for row in study.rows if (row.task, row.label) == (task, label))

@@ -10,12 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from da_adapt.fit.feed import Feed, FeedBuilder
-from da_adapt.fit.plan import make_plan
-from da_adapt.fit.training import build_method, initial_encoder
+from da_adapt.cli.memory import keep_freed_memory
+from da_adapt.fit.feed import Feed
+from da_adapt.fit.feeds import Feeds
+from da_adapt.fit.look import look_at
+from da_adapt.fit.plan import Planned, Planner
+from da_adapt.fit.training import build_method
 from da_adapt.read.inputs import Inputs
+from da_adapt.settings.request import Request
 from da_adapt.ship import predictions
-from da_backbones import Classifier, Encoder, LinearHead
+from da_backbones import Classifier, LinearHead
 from da_data import draw_shots, load_domain
 from da_losses import dsne_loss
 from da_train import METHODS, Runtime, Trainer
@@ -27,13 +31,13 @@ STEPS_TO_ACCURACY = 120
 
 
 def digit_step(method: str, **settings: Any) -> float:
-    encoder, feed = _digit_feed(method, settings)
-    return _time_training(encoder, feed, step_clock())
+    return _time_training(*_digit_feed(method, settings), step_clock())
 
 
 def bare_step(method: str) -> float:
     """The forward pass, backward pass and optimiser step that `method` cannot avoid."""
-    encoder, feed = _digit_feed(method, {})
+    planned, feeds, feed = _digit_feed(method, {})
+    encoder = feeds.encoder(planned.settings)
     optimizer = torch.optim.AdamW(encoder.parameters(), fused=True)
     images = feed.pools["source"].take(torch.arange(2 * BATCH)) / 255
 
@@ -61,16 +65,16 @@ def whole_run() -> float:
 def photo_step(photos: Path, precision: str) -> float:
     settings = {"depth": "all", "batch_size": PHOTO_BATCH, "adapter": False, "precision": precision}
     settings["freeze_batch_norm"] = False
-    encoder, builder, inputs = _prepare(
-        "source-only", photos, None, settings | {"backbone": RESNET}
-    )
+    planned, feeds, inputs = _prepare("source-only", photos, None, settings | {"backbone": RESNET})
     # Nothing was decoded beforehand, so each step reads its files, as the plain loop does.
-    return _time_training(encoder, builder.build(inputs, False), step_clock(photos=True))
+    return _time_training(
+        planned, feeds, feeds.feed(planned.settings, inputs), step_clock(photos=True)
+    )
 
 
 def predict(photos: Path, precision: Any) -> float:
-    encoder, _, inputs = _prepare("source-only", photos, None, {"backbone": RESNET})
-    classes = inputs.source.classes
+    planned, feeds, inputs = _prepare("source-only", photos, None, {"backbone": RESNET})
+    encoder, classes = feeds.encoder(planned.settings), inputs.source.classes
     model = Classifier(encoder, LinearHead(encoder.embedding.size, len(classes)), classes)
     with TemporaryDirectory() as out:
         start = now()
@@ -81,9 +85,10 @@ def predict(photos: Path, precision: Any) -> float:
 def extract_features(photos: Path) -> float:
     """With the hashing, the checks and the cache's writes."""
     with TemporaryDirectory() as os.environ["DA_CACHE"]:
-        _, builder, _ = _prepare("source-only", photos, None, {"backbone": RESNET})
+        planned, feeds, _ = _prepare("source-only", photos, None, {"backbone": RESNET})
         start = now()
-        builder.build(builder.readable(Inputs.load(photos, None, None, None)), False)
+        inputs = feeds.readable([planned.settings], Inputs.load(photos, None, None, None))
+        feeds.feed(planned.settings, inputs)
         return now() - start
 
 
@@ -96,30 +101,34 @@ def neighbour_loss(size: int) -> float:
     return time_steps(step, loss_clock(size))
 
 
-def _digit_feed(method: str, settings: dict[str, Any]) -> tuple[Encoder, Feed]:
+def _digit_feed(method: str, settings: dict[str, Any]) -> tuple[Planned, Feeds, Feed]:
     settings = {"backbone": "lenet", "batch_size": BATCH} | settings
     settings |= {"pretrain": 0} if method == "tpn" else {}
-    encoder, builder, inputs = _prepare(method, *digit_domains(), settings)
-    return encoder, builder.build(builder.readable(inputs), False)
+    planned, feeds, inputs = _prepare(method, *digit_domains(), settings)
+    return planned, feeds, feeds.feed(planned.settings, feeds.readable([planned.settings], inputs))
 
 
 def _prepare(
     method: str, source: Any, target: Any, settings: dict[str, Any]
-) -> tuple[Encoder, FeedBuilder, Inputs]:
+) -> tuple[Planned, Feeds, Inputs]:
     shots = draw_shots(load_domain(target), 10, 0) if "shots" in METHODS[method].views else None
     inputs = Inputs.load(source, target, shots, None)
-    plan = make_plan(method, inputs, settings)
-    runtime = Runtime(plan.options.precision)
-    encoder = initial_encoder(plan, None, runtime)
-    return encoder, FeedBuilder(plan, encoder, runtime, {}), inputs
+    keep_freed_memory()
+    request = Request.of(method, settings | {"baseline": False})
+    (planned,) = Planner(request, inputs, look_at(inputs)).candidates(request.backbones)
+    feeds = Feeds(Runtime(request.computation.precision), {})
+    feeds.encoder(planned.settings)  # Loading it is not timed.
+    return planned, feeds, inputs
 
 
-def _time_training(encoder: Encoder, feed: Feed, clock: StepClock) -> float:
+def _time_training(planned: Planned, feeds: Feeds, feed: Feed, clock: StepClock) -> float:
     def batches(steps: range, views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
         for batch in feed.batches()(steps, views):
             clock.tick()
             yield batch
 
-    method = build_method(feed.plan.method, feed.plan, encoder, feed.task(encoder))
-    Trainer(clock.steps, feed.plan.optimization, runtime=feed.runtime).fit(method, batches)
+    encoder, optimization = feeds.encoder(planned.settings), planned.settings.optimization
+    assert optimization is not None
+    method = build_method(planned.algorithm, feed, encoder, feed.task(encoder))
+    Trainer(clock.steps, optimization, runtime=feed.runtime).fit(method, batches)
     return clock.seconds_a_step()

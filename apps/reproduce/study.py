@@ -16,9 +16,11 @@ import torch
 
 from da_adapt import Run, adapt
 from da_adapt.cli import positive, setting, with_short_errors
+from da_adapt.cli.memory import keep_freed_memory
 from da_adapt.errors import UsageError
-from da_adapt.fit.feed import PixelMemo
-from da_train import METHODS, Runtime
+from da_adapt.fit.feeds import PixelMemo
+from da_adapt.settings.request import behind
+from da_train import Runtime
 from tables import Record, Results, update_docs
 from tasks import Catalogue, Split
 
@@ -73,8 +75,7 @@ class Study:
     ) -> tuple[Run, Split]:
         """Train one row under `out`, or continue it, or return it if it is finished."""
         split = row.data(find, seed)
-        kind = METHODS[row.method]
-        views = {*kind.views, *kind.optional_views}
+        views = {view for algorithm in behind(row.method) for view in algorithm.uses}
         run = adapt(
             split.source,
             split.target if "target" in views else None,
@@ -92,6 +93,7 @@ class Study:
 
     def main(self, arguments: Sequence[str] | None = None) -> int:
         options = self._parser().parse_args(arguments)
+        keep_freed_memory()
         return with_short_errors(lambda: self._reproduce(options))
 
     def _reproduce(self, options: argparse.Namespace) -> None:

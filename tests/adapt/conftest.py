@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 from da_adapt import adapt
+from da_adapt.fit.features import FeatureExtractor
 
 
 @pytest.fixture
@@ -17,3 +18,28 @@ def quick(shapes, tmp_path):
         return adapt(source, target, out, settings=settings, **options)
 
     return run
+
+
+@pytest.fixture
+def solved(quick, photos):
+    """The same on large images and with no setting of training, so that `auto` is a solver."""
+
+    def run(source=photos / "source", target=photos / "target", settings=(), **options):
+        settings = {"baseline": True, **dict(settings)}
+        return quick(source, target, settings=settings, steps=None, batch_size=None, **options)
+
+    return run
+
+
+@pytest.fixture
+def extracted(monkeypatch, tmp_path):
+    """With an empty cache: the backbone's name for each image whose features are computed."""
+    monkeypatch.setenv("DA_CACHE", str(tmp_path / "cache"))
+    names, compute = [], FeatureExtractor._compute
+
+    def counting(extractor, domain, bar):
+        names.extend([extractor.encoder.architecture.backbone] * len(domain))
+        return compute(extractor, domain, bar)
+
+    monkeypatch.setattr(FeatureExtractor, "_compute", counting)
+    return names

@@ -5,33 +5,17 @@ import shutil
 
 import numpy as np
 import pytest
-import timm
 import torch
 from datasets import ClassLabel, Dataset, Image
 from PIL import Image as Picture
 from torch import nn
 
-from da_adapt.fit.features import FeatureExtractor
 from da_adapt.ship.predictions import evaluate
-from da_backbones import registry
 from da_train import METHODS
 from da_train.guide import Guide
-from drawing import draw_domains, draw_folder
-
-TINY_TIMM = "test_resnet"
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    return draw_domains(tmp_path_factory.mktemp("photos"), size=96)
-
-
-@pytest.fixture
-def _no_download(monkeypatch):
-    def untrained(name, pixels, weights):
-        return timm.create_model(name, num_classes=0)
-
-    monkeypatch.setattr(registry, "timm_backbone", untrained)
+from da_train.solvers import SOLVERS
+from drawing import draw_folder
+from stand_in_backbone import timm_folder
 
 
 @pytest.mark.parametrize("method", ["auto", "tpn", "dsne", "dsne-teacher"])
@@ -86,7 +70,7 @@ def test_auto_hands_over_the_baseline_when_it_collapses(quick, shapes, monkeypat
         head.bias.data[0] = 1e3
         return method.encoder, head
 
-    monkeypatch.setattr(METHODS["auto"], "result", collapsed)
+    monkeypatch.setattr(METHODS["teacher"], "result", collapsed)
     run = quick(test=shapes / "test", steps=60, settings={"baseline": True})
     assert set(run.metrics["warnings"]) == {"collapse", "forgetting"}
     assert run.metrics["adapted_accuracy"] == pytest.approx(1 / 3)
@@ -101,7 +85,7 @@ def test_auto_hands_over_the_baseline_when_it_is_far_less_sure(quick, monkeypatc
             parameter.data /= 20
         return method.encoder, method.head
 
-    monkeypatch.setattr(METHODS["auto"], "result", hesitant)
+    monkeypatch.setattr(METHODS["teacher"], "result", hesitant)
     metrics = quick(steps=60, settings={"baseline": True}).metrics
     assert (list(metrics["warnings"]), metrics["handed_over_baseline"]) == (["doubt"], True)
 
@@ -129,12 +113,11 @@ def test_a_users_module_and_datasets(quick, shapes):
     assert evaluate(run.model, shapes / "test")["accuracy"] == run.metrics["accuracy"]
 
 
-@pytest.mark.usefixtures("_no_download")
 @pytest.mark.parametrize("method", ["auto", "tpn"])
-def test_each_depth_trains_its_part_of_a_backbone(method, quick, photos):
+def test_each_depth_trains_its_part_of_a_backbone(method, quick, photos, tiny_resnet):
     def trained(depth, lr):
         settings = {"depth": depth, "lr": lr, "image_size": 48, "blocks": 1, "report": True}
-        options = {"backbone": TINY_TIMM, "method": method, "precision": "fp32", "steps": 4}
+        options = {"backbone": tiny_resnet, "method": method, "precision": "fp32", "steps": 4}
         run = quick(
             photos / "source", photos / "target", test=photos / "test", settings=settings, **options
         )
@@ -150,29 +133,45 @@ def test_each_depth_trains_its_part_of_a_backbone(method, quick, photos):
     assert "conv1.0.weight" in moved["all"] - moved["last"]
 
 
-@pytest.mark.usefixtures("_no_download")
-def test_features_are_computed_once_and_never_stale(quick, photos, tmp_path, monkeypatch):
-    monkeypatch.setenv("DA_CACHE", str(tmp_path / "cache"))
+def test_features_are_computed_once_and_never_stale(
+    solved, photos, tiny_resnet, extracted, tmp_path
+):
     target = shutil.copytree(photos / "target", tmp_path / "target")
-    compute = FeatureExtractor._compute
 
     def computed(size=48, **options):
-        counts = []
+        extracted.clear()
+        options = {"backbone": tiny_resnet, "precision": "fp32"} | options
+        solved(target=target, settings={"image_size": size}, **options)
+        return len(extracted)
 
-        def counting(extractor, domain):
-            counts.append(len(domain))
-            return compute(extractor, domain)
-
-        monkeypatch.setattr(FeatureExtractor, "_compute", counting)
-        options = {"backbone": TINY_TIMM, "precision": "fp32"} | options
-        quick(photos / "source", target, settings={"image_size": size}, **options)
-        return sum(counts)
-
-    assert [computed(), computed(method="dann")] == [105, 0]
+    assert [computed(), computed(method="coral"), computed(seed=1)] == [105, 0, 0]
     shutil.copyfile(photos / "test" / "bar" / "0.png", target / "bar" / "0.png")
     assert computed() == 1
-    # Without a download, another seed gives the backbone other weights.
-    assert [computed(size=40), computed(seed=1), computed(precision="bf16")] == [105] * 3
+    retrained = str(timm_folder(tmp_path / "retrained", "test_resnet", seed=1))
+    changed = [computed(size=40), computed(backbone=retrained), computed(precision="bf16")]
+    assert changed == [105] * 3
+
+
+class Viewing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(1, 4, 7, stride=3)
+
+    def forward(self, images):
+        return self.convolution(images).relu().view(len(images), -1)
+
+
+class WithAuxiliaryOutput(Viewing):
+    def forward(self, images):
+        features = super().forward(images)
+        return (features, features[:, :2]) if self.training else features
+
+
+@pytest.mark.parametrize("kind", [Viewing, WithAuxiliaryOutput])
+def test_a_module_may_use_view_or_give_auxiliary_outputs(kind, quick, shapes):
+    torch.manual_seed(0)
+    run = quick(backbone=kind(), method="source-only", steps=100)
+    assert evaluate(run.model, shapes / "source")["accuracy"] > 0.9
 
 
 def test_a_tracker_receives_the_losses(quick):
@@ -186,4 +185,5 @@ def test_a_tracker_receives_the_losses(quick):
 
 
 def test_methods_lists_each_name_first(da):
-    assert [line.split()[0] for line in da("methods")[1].splitlines()] == list(METHODS)
+    names = [line.split()[0] for line in da("methods")[1].splitlines()]
+    assert names == ["auto", *SOLVERS, *METHODS]

@@ -15,7 +15,7 @@ def weights(run):
     return (run.path / "model" / "model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("method", ["auto", "tpn"])
+@pytest.mark.parametrize("method", ["auto", "tpn", "tpn,dann,mcc"])
 def test_target_and_test_labels_leave_the_weights_alone(method, quick, shapes, tmp_path):
     files = sorted((shapes / "target").glob("*/*"))
     random = np.random.default_rng(0)

@@ -6,7 +6,6 @@ import os
 
 import pytest
 
-from da_adapt.fit import recipes
 from da_adapt.run.folder import RunFolder
 from da_backbones import Classifier
 
@@ -26,6 +25,12 @@ QUICK = ("--steps", 6, "--batch-size", 6, "--set", "report=false")
         (["source", "target", "--set", "decay=7"], "decay must be from 0 to 1"),
         (["source", "target", "--set", "depth=adapter", "--backbone", "lenet"], "from scratch"),
         (["source", "target", "--backbone", "resnet5O"], "Did you mean resnet50"),
+        (["source", "target", "--method", "align", "--backbone", "conv6"], "for align"),
+        (["source", "target", "--method", "nowhere:Mine"], "No module named 'nowhere'"),
+        (["source", "target", "--method", "json:JSONDecoder"], "not a subclass of Method"),
+        (["source", "target", "--set", "select=oracle"], "test labels never choose"),
+        (["source", "target", "--shares", "bar=1,rnig=2"], "names 'rnig'"),
+        (["source", "target", "--shares", "even", "--method", "dann"], "does not use --shares"),
         (["source", "target", "--sneed", "1"], "--sneed"),
         (["source", "target", "--set", "lr=1e30", "--set", "optimizer=sgd"], "not finite"),
     ],
@@ -60,27 +65,6 @@ def test_a_run_is_never_overwritten_and_resumes_only_as_it_was(da, shapes, tmp_p
         assert (status, cause in errors) == (1, True), errors
     assert da(*command, "--resume")[0] == 0
     assert contents(tmp_path) == before
-
-
-def test_a_run_from_an_earlier_release_resumes_with_the_defaults_it_had(
-    da, shapes, tmp_path, monkeypatch
-):
-    command = ("adapt", shapes / "source", shapes / "target", *QUICK, "--out")
-    with monkeypatch.context() as earlier:
-        earlier.setitem(recipes.RECIPES["conv6"], "lr", 0.01)
-        earlier.setitem(recipes.METHOD_RECIPES["conv6"], "auto", {})
-        assert da(*command, tmp_path / "whole", "--precision", "fp32")[0] == 0
-    record = json.loads((tmp_path / "whole" / "run.json").read_text())
-    del record["shots_weight"]
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run" / "run.json").write_text(json.dumps(record))
-
-    status, _, errors = da(*command, tmp_path / "run", "--resume", "--set", "shots_weight=2")
-    assert (status, "shots_weight was None" in errors) == (1, True), errors
-    (tmp_path / "run" / "run.json").write_text(json.dumps(record))
-    assert da(*command, tmp_path / "run", "--resume")[0] == 0
-    whole, resumed = (tmp_path / name / "model" / "model.safetensors" for name in ("whole", "run"))
-    assert resumed.read_bytes() == whole.read_bytes()
 
 
 def test_a_folder_that_cannot_be_made_is_named(da, shapes, tmp_path):

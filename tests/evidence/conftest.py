@@ -1,15 +1,14 @@
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from da_adapt import adapt, pipeline
-from da_adapt.judge import evidence
-from da_adapt.judge.metrics import Predictions
+from da_adapt.read.inputs import Inputs
 from da_adapt.run.folder import RunFolder
-from da_adapt.ship.outputs import write_outputs
 from drawing import draw_folder
 
 # A spreadsheet would rewrite the first two, and a browser the third.
@@ -17,61 +16,59 @@ AWKWARD_CLASSES = ("007", "=1+1", '<u id="injected">é, or;')
 
 
 @pytest.fixture(scope="session")
-def outcome_of(tmp_path_factory):
-    """Makes a short run, for what it hands to `write_outputs` and the folder that it fills."""
+def run_of(tmp_path_factory):
+    """Makes a short run, for its folder."""
 
     def run(*data, method="dann", steps=8, **options):
-        seen = []
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(
-                pipeline, "write_outputs", lambda *both: (seen.append(both), write_outputs(*both))
-            )
-            options |= {"out": tmp_path_factory.mktemp("run"), "backbone": "lenet", "quiet": True}
-            adapt(*data, method=method, steps=steps, batch_size=12, **options)
-        outcome, folder = seen[0]
-        return outcome, folder.path
+        options |= {"out": tmp_path_factory.mktemp("run"), "backbone": "lenet", "quiet": True}
+        return adapt(*data, method=method, steps=steps, batch_size=12, **options).path
 
     return run
 
 
+@dataclass
+class Staged:
+    """A real run, whose saved predictions a test replaces before it is judged."""
+
+    fitted: Path
+    inputs: Inputs
+
+    def truth(self, role):
+        domain = getattr(self.inputs, role)
+        folders = [Path(domain.image(i)).parent.name for i in range(len(domain))]
+        return torch.tensor([self.inputs.source.classes.index(name) for name in folders])
+
+    def write(self, out, adapted=(0, 0, 0, 0, 1, 1, 0, 0), baseline=(1, 1, 1, 1, 0, 2, 0, 0)):
+        """Each model's answer is the true class plus these errors, in turn. So of eight images the
+        adapted model alone is right on four, the baseline alone on one, and neither on one."""
+        later = shutil.ignore_patterns("metrics.json", "report.html", "pictures.json", "audit")
+        shutil.copytree(self.fitted, out, ignore=later, dirs_exist_ok=True)
+        for name, errors in {"dann": adapted, "source-only": baseline}.items():
+            file = out / "candidates" / name / "outputs.safetensors"
+            tensors = {key: tensor.clone() for key, tensor in load_file(file).items()}
+            for role in ("source", "target", "test"):
+                truth = self.truth(role)
+                wrong = torch.tensor(errors).repeat(len(truth) // 8) * (role != "source")
+                tensors[f"{role}:classes"] = ((truth + wrong) % 3)[:, None]
+                tensors[f"{role}:probabilities"] = torch.linspace(0.9, 0.4, len(truth))[:, None]
+            save_file(tensors, file)
+        pipeline._finish(RunFolder(out), self.inputs, seconds=1, report=True)
+        return out
+
+
 @pytest.fixture(scope="session")
-def staged(outcome_of, tmp_path_factory):
-    """A real run with known predictions. Of every eight images, the adapted model alone is right
-    on four, the baseline alone on one, neither on one, and both on two."""
+def staged(run_of, tmp_path_factory):
     root = tmp_path_factory.mktemp("awkward")
     source, target, test = (
         draw_folder(root / name, count, seed, shifted=seed > 0, classes=AWKWARD_CLASSES)
         for seed, (name, count) in enumerate({"source": 8, "target": 32, "test": 16}.items())
     )
-    outcome, _ = outcome_of(source, target, test=test)
-    classes, comparisons = outcome.feed.inputs.source.classes, dict(outcome.comparisons)
-    for role in ("target", "test"):
-        domain = comparisons[role].domain
-        folders = [Path(domain.image(i)).parent.name for i in range(len(domain))]
-        truth = torch.tensor([classes.index(name) for name in folders])
-        errors = torch.tensor([[0, 0, 0, 0, 1, 1, 0, 0], [1, 1, 1, 1, 0, 2, 0, 0]])
-        confidence = torch.linspace(0.9, 0.4, len(truth))
-        both = (Predictions((truth + e.repeat(len(truth) // 8)) % 3, confidence) for e in errors)
-        comparisons[role] = evidence.Comparison(domain, *both)
-    metrics = outcome.metrics | evidence.test_metrics(comparisons["test"], handed_over=False)
-    metrics |= {"verdict": evidence.verdict(comparisons, "source-only"), "warnings": {}}
-    return replace(outcome, comparisons=comparisons, metrics=metrics)
-
-
-@pytest.fixture
-def written(tmp_path):
-    def write(outcome):
-        write_outputs(outcome, RunFolder(tmp_path / "run"))
-        return tmp_path / "run"
-
-    return write
+    return Staged(run_of(source, target, test=test), Inputs.load(source, target, None, test))
 
 
 @pytest.fixture(scope="session")
 def _staged_folder(staged, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("staged")
-    write_outputs(staged, RunFolder(folder))
-    return folder
+    return staged.write(tmp_path_factory.mktemp("staged"))
 
 
 @pytest.fixture

@@ -2,23 +2,21 @@ import csv
 import io
 import json
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from da_adapt.judge.evidence import Comparison
-from da_adapt.labelling.candidates import Candidates, kept_files
-from da_adapt.labelling.labelling import NoClass
+from da_adapt.labelling.archive import Archive, kept_files
+from da_adapt.labelling.page import NoClass
 
 
 @pytest.fixture
 def truth(staged, run):
     """The class of each of the audit's images, in its order."""
-    target = staged.feed.inputs.target
+    target = staged.inputs.target
     files = [Path(target.image(index)) for index in range(len(target))]
     classes = {file.read_bytes(): file.parent.name for file in files}
-    names = [image.name for image in Candidates.load(run).images]
+    names = [image.name for image in Archive.load(run).images]
     return dict(zip(names, map(classes.get, kept_files(run, names)), strict=True))
 
 
@@ -82,15 +80,13 @@ def test_keys_correct_a_label_and_give_the_other_answers(da, run, page):
     assert [row["label"] for row in rows] == ["cannot tell", "none of these", "007"]
 
 
-def test_the_page_is_blind(da, run, staged, written):
-    target = staged.comparisons["target"]
-    swapped = {"target": Comparison(target.domain, target.baseline, target.adapted)}
-    other = written(replace(staged, comparisons=staged.comparisons | swapped))
+def test_the_page_is_blind(da, run, staged, tmp_path):
+    other = staged.write(tmp_path / "swapped", (1, 1, 1, 1, 0, 2, 0, 0), (0, 0, 0, 0, 1, 1, 0, 0))
     for folder in (run, other):
         da("audit", folder)
     text = (run / "audit" / "label.html").read_text()
     assert text == (other / "audit" / "label.html").read_text()
-    assert staged.feed.inputs.target.name not in text
+    assert staged.inputs.target.name not in text
 
 
 @pytest.mark.parametrize(
@@ -110,7 +106,7 @@ def test_a_file_that_a_spreadsheet_sorted_and_saved(answer, truth, saved):
 
 
 def test_worse_names_the_baseline(answer, run):
-    kept = Candidates.load(run)
+    kept = Archive.load(run)
     _, printed, _ = answer([(image.name, kept.classes[image.baseline]) for image in kept.images])
     assert printed.startswith("Worse")
     assert f"Use {run / 'baseline'}." in printed
@@ -152,10 +148,9 @@ def test_missing_and_damaged_files_get_a_short_error(da, run):
     assert "nothing to audit" in da("audit", run)[2]
 
 
-def test_models_that_agree_leave_nothing_to_label(da, staged, written):
-    target = staged.comparisons["target"]
-    same = {"target": replace(target, baseline=target.adapted._replace())}
-    assert "agree on all 96" in da("audit", written(replace(staged, comparisons=same)))[1]
+def test_models_that_agree_leave_nothing_to_label(da, staged, tmp_path):
+    run = staged.write(tmp_path / "same", adapted=[0] * 8, baseline=[0] * 8)
+    assert "agree on all 96" in da("audit", run)[1]
 
 
 def test_a_class_may_be_called_cannot_tell():

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from da_adapt.judge.interval import Population, Tally, accuracy_difference
 from da_adapt.judge.metrics import paired_difference, points
-from da_adapt.labelling.interval import Population, Tally, accuracy_difference
 
 AUDITS = 2000
 

@@ -12,7 +12,7 @@ from da_train import METHODS
 
 # Adam and Muon turn a rounding error in a tiny gradient into a whole step; SGD does not.
 SETTINGS = {"optimizer": "sgd", "lr": 0.01, "freeze_batch_norm": True, "dropout": False}
-CASES = [*METHODS, "auto over features", "tpn over features"]
+CASES = [*METHODS, "teacher over features", "tpn over features"]
 
 
 def train(case, data, out):
@@ -22,7 +22,7 @@ def train(case, data, out):
     module = nn.Sequential(nn.Conv2d(1, 4, 5, 4), nn.BatchNorm2d(4), nn.Tanh(), nn.Dropout())
     known = {field.name for field in fields(kind.Config)}
     settings = {key: value for key, value in {"threshold": 0, "width": 8}.items() if key in known}
-    settings |= {"baseline": name == "auto", "report": name == "auto"}
+    settings |= {"baseline": name == "teacher", "report": name == "teacher"}
     settings |= {"depth": "adapter"} if frozen else {"augment": "strong"}
     # Neither the batch of 7 nor the 27 test images divide between two processes.
     return adapt(

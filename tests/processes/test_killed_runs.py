@@ -3,21 +3,30 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from processes.launching import ENVIRONMENT
 
-# Dies in the third save, with half of the new checkpoint on disk.
-DIES_WHILE_SAVING = """
-import itertools, os, signal, sys
-from da_adapt.cli import main
-calls = itertools.count()
-def fsync(descriptor):
-    if next(calls) == 3:
-        os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
-        os.kill(os.getpid(), signal.SIGKILL)
-os.fsync = fsync
-main(sys.argv[1:])
-"""
+
+def contents(folder):
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def test_a_kill_at_any_write_ends_in_the_files_of_an_unbroken_run(shapes, tiny_resnet, tmp_path):
+    command = ["adapt", shapes / "source", shapes / "target", "--method=align,teacher"]
+    command += ["--backbone", tiny_resnet, "--steps=1", "--batch-size=6", "--set=image_size=32"]
+    script = Path(__file__).with_name("killed_at_every_write.py")
+    environment = ENVIRONMENT | {"DA_CACHE": str(tmp_path / "cache")}
+    subprocess.run(
+        [sys.executable, script, tmp_path / "runs", *command], env=environment, check=True
+    )
+    *resumed, unbroken = sorted((tmp_path / "runs").iterdir(), key=lambda run: int(run.name))
+    expected = contents(unbroken / "run")
+    assert {"report.html", "audit/candidates.zip", "model/README.md"} <= expected.keys()
+    assert len(resumed) >= len(expected)
+    for folder in resumed:
+        found = contents(folder / "run")
+        assert {name for name in found | expected if found.get(name) != expected.get(name)} == set()
 
 
 def test_a_run_stopped_again_and_again_ends_like_an_unbroken_one(da, shapes, tmp_path):
@@ -27,8 +36,8 @@ def test_a_run_stopped_again_and_again_ends_like_an_unbroken_one(da, shapes, tmp
     run = tmp_path / "broken"
     often = [*command, run, "--set=checkpoint_seconds=0"]
 
-    def start(*program):
-        arguments = [sys.executable, *program, *often]
+    def start():
+        arguments = [sys.executable, "-m", "da_adapt", *often]
         return subprocess.Popen(arguments, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True)
 
     def stop_after_a_save(name, number):
@@ -37,16 +46,13 @@ def test_a_run_stopped_again_and_again_ends_like_an_unbroken_one(da, shapes, tmp
         def version():
             return checkpoint.exists() and checkpoint.stat().st_mtime_ns
 
-        before, process = version(), start("-m", "da_adapt")
+        before, process = version(), start()
         while version() == before and process.poll() is None:
             time.sleep(0.01)
         time.sleep(0.1)
         os.kill(process.pid, number)
         return process.communicate()[1], process.returncode
 
-    dying = start("-c", DIES_WHILE_SAVING)
-    dying.communicate()
-    assert dying.returncode == -signal.SIGKILL
     assert stop_after_a_save("auto", signal.SIGKILL)[1] == -signal.SIGKILL
     errors, status = stop_after_a_save("auto", signal.SIGTERM)
     assert (status, "saved for --resume" in errors) == (130, True), errors

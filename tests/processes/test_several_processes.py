@@ -2,12 +2,17 @@ import json
 from pathlib import Path
 
 import pytest
+import timm
+import torch
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+from da_backbones import Classifier
+from da_train.runtime import synchronise_batch_norm
 from drawing import draw_folder
 from processes import every_method
 from processes.launching import finish, free_port, launch
+from stand_in_backbone import timm_folder
 
 VISDA_CLASSES = (
     *("aeroplane", "bicycle", "bus", "car", "horse", "knife"),
@@ -50,6 +55,34 @@ def test_two_machines_give_the_run_of_one_and_only_the_first_writes(da, shapes, 
     assert list((tmp_path / "1").iterdir()) == []
     assert da(*command, tmp_path / "alone")[0] == 0
     assert_same_run(tmp_path / "0" / "run", tmp_path / "alone")
+
+
+def test_two_processes_share_the_extraction_and_give_the_model_of_one(
+    da, photos, tmp_path, monkeypatch
+):
+    backbone = timm_folder(tmp_path / "backbone", "test_efficientnet")
+    command = ["adapt", photos / "source", photos / "target", "--test", photos / "test"]
+    command += ["--backbone", backbone, "--precision=fp32", "--out"]
+    monkeypatch.setenv("DA_CACHE", str(tmp_path / "cache-of-two"))
+    finish(launch("-m", "da_adapt", *command, tmp_path / "two"))
+    monkeypatch.setenv("DA_CACHE", str(tmp_path / "cache-of-one"))
+    assert da(*command, tmp_path / "one")[0] == 0
+    files = sorted((photos / "test").glob("*/*"))
+    two, one = (
+        Classifier.from_pretrained(tmp_path / name).probabilities(files, "fp32")
+        for name in ("two", "one")
+    )
+    assert_close(two, one, rtol=0, atol=1e-3)
+    assert one.std(0).max() > 0.05
+
+
+def test_synchronised_batch_norm_keeps_a_networks_function():
+    torch.manual_seed(0)
+    network, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 32)
+    before = network(images)
+    synchronise_batch_norm(network)
+    assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in network.modules())
+    assert_close(network.eval()(images), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("backbone", ["conv6", pytest.param(None, marks=pytest.mark.slow)])

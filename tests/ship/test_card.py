@@ -5,7 +5,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from da_adapt.ship.card import card_text, write_card
-from ship.untrained import untrained
+from ship.untrained import untrained, untrained_mixture
 
 INFO = {
     "method": "tpn",
@@ -27,6 +27,13 @@ def test_the_metadata_names_the_base_model_and_results():
     assert "tpn" in card.data.tags
     results = {(r.dataset_type, r.metric_type, r.metric_value) for r in card.data.eval_results}
     assert results == {("usps", "accuracy", 0.9123), ("usps", "mean_class_accuracy", 0.8876)}
+
+
+def test_the_text_gives_the_licence_and_the_meaning_of_a_confidence():
+    solved = card_text(untrained_mixture("test_resnet", info={"algorithm": "align"}).config)
+    assert "(licence: apache-2.0)" in solved
+    assert "estimates the probability that the label is right" in solved
+    assert "not calibrated" in card_text(untrained(info={"algorithm": "tpn"}).config)
 
 
 def test_the_text_gives_domains_results_and_protocol():
@@ -51,7 +58,7 @@ def test_an_untested_model_claims_no_result(model):
 
 def test_the_example_runs_in_the_models_folder(model, photo, tmp_path, capsys):
     model.save_pretrained(tmp_path)
-    write_card(model, tmp_path)
+    write_card(model.config, tmp_path)
     card = (tmp_path / "README.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
     assert capsys.readouterr().out.split()[0] == model.predict(photo)[0].label
@@ -73,5 +80,5 @@ def test_names_stay_text(name):
 
 
 def test_a_name_from_an_undecodable_folder_can_be_written(tmp_path):
-    write_card(untrained(classes=["caf\udce9", "tea"]), tmp_path)
+    write_card(untrained(classes=["caf\udce9", "tea"]).config, tmp_path)
     assert "tea" in (tmp_path / "README.md").read_text("utf-8")

@@ -11,7 +11,7 @@ from torch import nn
 from da_adapt.errors import UsageError
 from da_adapt.ship.export import ExportError, export_onnx
 from da_backbones import Preprocessing
-from ship.untrained import untrained
+from ship.untrained import untrained, untrained_mixture
 
 CLASSES = ["=1+1", "café", 'a "b"']
 
@@ -23,10 +23,12 @@ CLASSES = ["=1+1", "café", 'a "b"']
         ("conv6", {"instance_norm": True, "radius": 3.0}),
         ("test_resnet", {"size": 64, "linear": True}),
         ("test_vit", {"size": 32, "adapter": True}),
+        ("test_vit", None),
     ],
 )
 def test_the_file_alone_gives_torchs_probabilities(backbone, options, pictures, tmp_path):
-    model, path = untrained(backbone, CLASSES, **options), tmp_path / "model.onnx"
+    make = untrained_mixture if options is None else untrained
+    model, path = make(backbone, CLASSES, **options or {}), tmp_path / "model.onnx"
     assert export_onnx(model, path) < 1e-4
     assert list(tmp_path.iterdir()) == [path]
 

@@ -56,7 +56,7 @@ def test_the_published_example_needs_only_da_backbones(hub, model, folder, photo
 
 
 def test_edits_to_the_card_are_published(hub, model, folder):
-    write_card(model, folder)
+    write_card(model.config, folder)
     card = folder / "README.md"
     card.write_text(card.read_text("utf-8").replace("---\n", "---\nlicense: mit\n", 1), "utf-8")
     publish(str(folder), REPO, public=True)

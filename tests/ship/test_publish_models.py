@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
-from da_adapt import pipeline
+from da_adapt.fit import candidates
 from da_adapt.ship.predictions import evaluate
 from da_backbones import Classifier
 from study import Row, Study
@@ -90,7 +90,7 @@ def test_a_second_call_trains_nothing_and_keeps_earlier_rows(run, hub, tmp_path,
     assert SECOND not in page(tmp_path)
 
     hub.fail("create", 403, times=0)
-    monkeypatch.setattr(pipeline, "train", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(candidates, "train", lambda *_, **__: pytest.fail("trained again"))
     assert run("acme", "--only", "source-only")[0] == 0
     assert all(f"{hub.url}/{name}) (private)" in page(tmp_path) for name in (FIRST, SECOND))
 

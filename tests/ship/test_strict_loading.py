@@ -69,7 +69,7 @@ def test_tensors_must_match_exactly(folder, name, tensor, cause):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("format_version", 2, "format version 2, newer"),
+        ("format_version", 3, "format version 3, newer"),
         ("format_version", "one", "damaged"),
         ("classes", "abc", "list of names"),
         ("classes", [0, 1, 2], "list of names"),

@@ -7,6 +7,7 @@ from da_backbones import (
     Classifier,
     Encoder,
     LinearHead,
+    MixtureHead,
     PrototypeHead,
     default_preprocessing,
 )
@@ -28,6 +29,20 @@ def untrained(backbone="lenet", classes=CLASSES, info=None, seed=0, module=None,
     encoder(images)
     prototypes = torch.randn(3, len(classes), width) / width**0.5
     head = LinearHead(width, len(classes)) if linear else PrototypeHead(*prototypes)
+    return Classifier(encoder, head, classes, info)
+
+
+@torch.no_grad()
+def untrained_mixture(backbone, classes=CLASSES, info=None, size=32):
+    """As a solver leaves it: a head on the bare features."""
+    torch.manual_seed(0)
+    encoder = Encoder(Architecture(backbone, None), default_preprocessing(backbone, size))
+    width = encoder.embedding.size
+    head = MixtureHead((width // 4, width - width // 4), 3, len(classes))
+    for parameter in head.parameters():
+        parameter.normal_()
+    head.centres.div_(width)
+    head.log_votes.copy_(head.log_votes.log_softmax(0))
     return Classifier(encoder, head, classes, info)
 
 

@@ -1,6 +1,7 @@
 """The engine's parts, each against a direct calculation."""
 
 import copy
+import signal
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,12 +10,11 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from da_train import Optimization, Teacher, Trainer, TrainingError
-from da_train.clusters import ClusterLabels
+from da_train import Context, Interrupted, Optimization, Runtime, Teacher, Trainer, TrainingError
 from da_train.guide import find_guide
 from da_train.muon import Muon
 from da_train.prototypes import prototype_head
-from train.tiny_task import CLASSES, batch_at, build
+from train.tiny_task import BATCH, batch_at, build
 
 
 @pytest.fixture(autouse=True)
@@ -53,39 +53,34 @@ def test_the_final_prototypes_are_means_over_the_confident_images():
     assert_close(head.combined.flatten(), torch.tensor([2.0, 12, 50]))
 
 
-def blobs(labels, means, shift=0.0):
-    return means[labels] + shift + 0.5 * torch.randn(len(labels), means.shape[1])
+def test_the_teacher_gives_no_image_a_class_that_is_known_to_be_absent():
+    def labels(shares):
+        method = build("teacher")
+        method = type(method)(method.encoder, replace(method.task, shares=shares), method.config)
+        method.teacher.head.bias.data[1] = 5
+        ctx = Context(Runtime("fp32"), BATCH)
+        return set(method.pseudo_labels(batch_at(0)["target"], ctx).labels.tolist())
+
+    assert labels(None) == {1}
+    assert 1 not in labels((0.5, 0.0, 0.5))
 
 
-@pytest.mark.parametrize("present", [[0, 1, 2, 3], [0, 0, 0, 0, 0, 1, 2, 3], [1, 3], [2]])
-def test_clusters_label_a_shifted_target_whatever_its_class_shares(present):
-    means, labels = torch.randn(4, 32), torch.arange(200) % 4
-    truth = torch.tensor(present).repeat(240 // len(present))
-    shift = 1.0 * torch.randn(32)
-    target = blobs(truth, means, shift)
-    clusters = ClusterLabels(blobs(labels, means), labels, target, 4)
-    assert clusters.trust > 0.5
-    for images in (target, blobs(truth, means, shift)):
-        assert (clusters(images).argmax(1) == truth).float().mean() > 0.97
+def test_a_stop_between_two_rows_leaves_no_mark_in_the_log(tmp_path):
+    def log(stop_at=None):
+        def batches(steps, views):
+            for step in steps:
+                if step == stop_at:
+                    signal.raise_signal(signal.SIGINT)
+                yield batch_at(step)
 
+        trainer = Trainer(300, checkpoint=tmp_path / "state")
+        return trainer.fit(build("source-only"), batches).log
 
-@pytest.mark.parametrize(
-    ("targets", "shift", "aligned"), [(20, 1.0, True), (200, 1.0, False), (20, 0.0, False)]
-)
-def test_tpn_steps_in_for_a_new_domain_too_small_to_cluster(targets, shift, aligned):
-    means, labels = torch.randn(CLASSES, 32), torch.arange(200) % CLASSES
-    embeddings = {"source": blobs(labels, means)}
-    embeddings["target"] = blobs(labels[:targets], means, shift * torch.randn(32))
-    data = SimpleNamespace(embed=lambda _, domain: embeddings[domain], labels=lambda _: labels)
-    method = build("auto", clusters=0.4, tpn_weight=0, sparse_tpn_weight=0.6)
-    method.task = replace(method.task, has_shots=False)
-    method.prepare(data)
-    assert method.tpn_weight == pytest.approx(0.6 if aligned else 0)
-
-
-def test_clusters_are_not_trusted_in_the_sources_own_domain():
-    means, labels = torch.randn(4, 32), torch.arange(200) % 4
-    assert ClusterLabels(blobs(labels, means), labels, blobs(labels, means), 4).trust == 0
+    whole = log()
+    (tmp_path / "state").unlink()
+    with pytest.raises(Interrupted):
+        log(stop_at=100)
+    assert log() == whole
 
 
 @pytest.mark.parametrize(
@@ -108,11 +103,6 @@ def test_the_engine_takes_a_plain_stream_and_says_when_it_runs_out():
     assert [row["step"] for row in history.log] == [1, 2, 3, 4, 5]
     with pytest.raises(TrainingError, match="ran out at step 3 of 5"):
         Trainer(5).fit(build("dann"), map(batch_at, range(3)))
-
-
-def test_a_stream_need_not_tell_the_plain_source_from_the_augmented():
-    batch = {name: batch_at(0)[name] for name in ("source", "source_labels", "target")}
-    assert "fooling" in Trainer(4).fit(build("adda"), [batch] * 4).log[-1]
 
 
 def test_a_batch_cannot_carry_target_labels():

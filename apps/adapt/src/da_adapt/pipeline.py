@@ -1,34 +1,41 @@
-"""`adapt`: from two sets of images to a classifier, its baseline and the evidence."""
+"""`adapt`: read the data, fit the candidates, judge them, then ship and report."""
 
 import copy
 import os
 import sys
-import textwrap
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from torch import nn
 
-from da_adapt import report
 from da_adapt.errors import UsageError
-from da_adapt.fit.estimate import estimate_seconds, in_words
-from da_adapt.fit.feed import Feed, FeedBuilder, PixelMemo
-from da_adapt.fit.plan import Plan, as_recorded, check_request, make_plan
-from da_adapt.fit.training import Trained, initial_encoder, standardise_adapter, train
-from da_adapt.judge import evidence
-from da_adapt.judge.signals import label_free_signals, warnings_from
+from da_adapt.fit.candidates import Fitter
+from da_adapt.fit.choice import Choice, choose_network
+from da_adapt.fit.describe import plan_lines
+from da_adapt.fit.feeds import Feeds, PixelMemo
+from da_adapt.fit.look import look_at
+from da_adapt.fit.plan import Planner, check_roles
+from da_adapt.judge.outcome import Outcome, judge
+from da_adapt.labelling import save_archive
 from da_adapt.read.inputs import Inputs
-from da_adapt.run.folder import RUN_FORMAT_VERSION, RunFolder
-from da_adapt.settings.parsing import Settings
-from da_adapt.ship.outputs import Outcome, write_outputs
-from da_backbones import CUSTOM, Classifier, Encoder, Precision, weights_hash
+from da_adapt.read.pixels import readable_images
+from da_adapt.report import REPORT, write_report
+from da_adapt.report.galleries import keep_pictures
+from da_adapt.run.folder import METRICS, RECORD, RunFolder, read_json, write_json
+from da_adapt.run.saved import SavedRun
+from da_adapt.settings.parsing import Given, convert
+from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Names, Request
+from da_adapt.settings.shares import Shares, class_shares
+from da_adapt.ship.models import write_models
+from da_backbones import CUSTOM, Classifier, Precision
 from da_data import Data
-from da_train import Runtime, tracking
+from da_train import Runtime
 
 
 @dataclass(frozen=True)
@@ -42,14 +49,22 @@ class Run:
 
     @cached_property
     def model(self) -> Classifier:
-        return self._load("model")
+        return self._load(self.path / "model")
 
     @cached_property
     def baseline(self) -> Classifier:
-        return self._load("baseline")
+        return self._load(self.path / "baseline")
 
-    def _load(self, name: str) -> Classifier:
-        return Classifier.from_pretrained(self.path / name, encoder=copy.deepcopy(self.module))
+    def candidate(self, name: str) -> Classifier:
+        """Any model that `metrics["candidates"]` names."""
+        if name not in (names := [row["name"] for row in self.metrics.get("candidates", ())]):
+            raise UsageError(f"{self.path} has no candidate {name!r}, only {', '.join(names)}")
+        with TemporaryDirectory(dir=self.path, ignore_cleanup_errors=True) as folder:
+            SavedRun.load(self.path).candidates[name].write_model(Path(folder), {})
+            return self._load(Path(folder))
+
+    def _load(self, folder: Path) -> Classifier:
+        return Classifier.from_pretrained(folder, encoder=copy.deepcopy(self.module))
 
 
 def adapt(
@@ -59,13 +74,14 @@ def adapt(
     *,
     labeled_target: "Data | None" = None,
     test: "Data | None" = None,
-    method: str = "auto",
-    backbone: str | nn.Module | None = None,
+    method: Names = AUTO,
+    backbone: Names | nn.Module | None = None,
+    shares: Shares | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     seed: int | None = None,
     precision: Precision | None = None,
-    settings: Settings | None = None,
+    settings: Given | None = None,
     resume: bool = False,
     quiet: bool = False,
     memo: PixelMemo | None = None,
@@ -73,107 +89,119 @@ def adapt(
     """Train a classifier for `target` from the labels of `source`, and write the run to `out`.
 
     Data is a path, a benchmark's name, a Hub id or a `datasets.Dataset`. The labels of `target`
-    are never read, and those of `test` reach only the metrics and the report. `backbone` is a
-    small network, a timm model, or a module from images to features. `settings` takes what
-    `--set` does. `memo` is a dict in which several calls can share decoded images.
+    are never read, and those of `test` reach only the metrics and the report. Each `method` on each
+    `backbone` is a candidate; a backbone is a name, or a module from images to features. `shares`
+    gives the target's class shares: "source", "even", or a number for each class that it has.
+    `settings` takes what `--set` does. `memo` is a dict in which calls can share decoded images.
     """
     started = time.perf_counter()
     module = backbone if isinstance(backbone, nn.Module) else None
-    named = {"steps": steps, "batch_size": batch_size, "seed": seed, "precision": precision}
-    named |= {"backbone": backbone if module is None else CUSTOM}  # type: ignore[dict-item]
-    given = {
-        **(settings or {}),
-        **{key: value for key, value in named.items() if value is not None},
+    named = {
+        "backbone": backbone if module is None else CUSTOM,
+        "training.steps": steps,
+        "training.batch_size": batch_size,
+        "computation.seed": seed,
+        "computation.precision": precision,
     }
-    check_request(method, given)
-    if target is None and labeled_target is None and method != "source-only":
+    given = {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
+    request = Request.of(method, given)
+    adapts = {*request.methods} - {"source-only", SOLVED_BASELINE}
+    if adapts and target is None and labeled_target is None:
         raise UsageError("there is nothing to adapt to: give TARGET, --labeled-target, or both")
-    runtime = Runtime()
-    folder = RunFolder(Path(out).expanduser())
+    runtime, folder = Runtime(request.computation.precision), RunFolder(Path(out).expanduser())
     runtime.on_main(lambda: folder.check_free(resume))
 
-    def say(line: str) -> None:
-        if runtime.is_main and not quiet:
-            print(line, file=sys.stderr)
-
     inputs = Inputs.load(source, target, labeled_target, test)
-    recorded = runtime.on_main(folder.recorded)
-    plan = as_recorded(make_plan(method, inputs, given), given, recorded)
-    runtime = Runtime(plan.options.precision)
-    encoder = initial_encoder(plan, module, runtime)
-    builder = FeedBuilder(plan, encoder, runtime, {} if memo is None else memo)
-    inputs = builder.readable(inputs)
-    for line in inputs.summary():
-        say(line)
+    check_roles(request, inputs, shares is not None)
+    if shares is not None:
+        class_shares(shares, inputs.source.counts())  # A mistake is named before the slow part.
+    before, metrics = runtime.on_main(
+        lambda: [read_json(folder.path / n) for n in (RECORD, METRICS)]
+    )
+    if metrics.get("format_version") == 1:
+        _check_format_1(before, request, inputs, folder)
+        return Run(folder.path, metrics, module)
 
-    identity = {k: v for k, v in plan.settings().items() if not recorded or k in recorded | given}
-    identity |= inputs.identity() | {"initial weights": weights_hash(encoder)}
+    feeds = Feeds(runtime, {} if memo is None else memo, module, progress=not quiet)
+    planner = Planner(request, inputs, look_at(inputs))
+    choice = Choice() if request.backbones else Choice(**before.get("choice", {}))
+    if not (request.backbones or choice.backbone):
+        choice = choose_network(planner, feeds)
+    planned = planner.candidates([choice.backbone] if choice.backbone else request.backbones)
+    inputs = feeds.readable([one.settings for one in planned], inputs)
+    feeds.say(*inputs.summary())
+    known = None if shares is None else class_shares(shares, inputs.source.counts())
+    fitter = Fitter(planned, feeds, inputs, known, folder, request.housekeeping)
+    record = _record(request, choice, fitter)
+
+    def begin() -> list[str]:
+        feeds.say(folder.open(record, resume))
+        run = SavedRun.load(folder.path)
+        run.keep_images(inputs)
+        return [name for name, one in run.candidates.items() if not (metrics or one.is_saved())]
+
     with closing(folder):
-        metrics = runtime.on_main(lambda: folder.open(identity, resume))
-        if metrics is None:
-            if not quiet:
-                _describe(plan, encoder, builder, inputs, say)
-            feed = builder.build(inputs, progress=not quiet)
-            outcome = _train_and_compare(encoder, feed, folder, not quiet, started)
-            runtime.on_main(lambda: write_outputs(outcome, folder))
-            metrics = outcome.metrics
+        missing = runtime.on_main(begin)
+        if missing and not quiet:
+            feeds.say(*plan_lines(planner, choice, fitter, missing))
+        fitter.fit(missing)
+        seconds, report = time.perf_counter() - started, request.housekeeping.report
+        metrics = runtime.on_main(lambda: _finish(folder, inputs, seconds, report))
     return Run(folder.path, metrics, module)
 
 
-def _describe(
-    plan: Plan, encoder: Encoder, builder: FeedBuilder, inputs: Inputs, say: Callable[[str], None]
-) -> None:
-    runtime = builder.runtime
-    views = {role for role, _ in inputs} | ({"target_strong"} if inputs.target else set())
-    seconds = estimate_seconds(plan, encoder, runtime, views, builder.uncached_images(inputs))
-    beside = f", beside {plan.baseline_method}" if plan.options.baseline else ""
-    precision = "bfloat16" if runtime.bfloat16 else "float32"
-    say(
-        f"plan: {plan.method}{beside}, on {runtime.processes} × {runtime.device.type} "
-        f"in {precision}; about {in_words(seconds)}. Change any of these with --set:"
-    )
-    pairs = (f"{key}={value}" for key, value in plan.settings().items() if key != "method")
-    say(textwrap.fill(" ".join(pairs), 100, initial_indent="  ", subsequent_indent="  "))
-
-
-def _train_and_compare(
-    encoder: Encoder, feed: Feed, folder: RunFolder, progress: bool, started: float
-) -> Outcome:
-    plan, inputs = feed.plan, feed.inputs
-    standardise_adapter(encoder, feed)
-    names = dict.fromkeys([plan.baseline_method] if plan.options.baseline else []) | {
-        plan.method: None
+def _record(request: Request, choice: Choice, fitter: Fitter) -> dict[str, Any]:
+    """The content of `run.json`. A resumed run must find its `identity` unchanged."""
+    inputs, planned = fitter.inputs, fitter.planned
+    identity = {
+        "method": ",".join(request.methods),
+        "backbone": ",".join(request.backbones) or choice.backbone,
+        **asdict(request.judging),
+        "shares": fitter.shares,
+        **inputs.identity(),
+        "candidates": fitter.listing(),
+        "start": {o.name: {"initial weights": fitter.feeds.hash(o.settings)} for o in planned},
     }
-    trained: dict[str, Trained] = {}
-    for name in names:
-        watch = plan.housekeeping.report and name == plan.method
-        earlier = trained.get(plan.baseline_method)
-        with tracking(
-            feed.runtime, plan.housekeeping.log_with, folder.path / "logs", name
-        ) as track:
-            trained[name] = train(
-                name, encoder, feed, folder.checkpoint(name), watch, track, progress, earlier
-            )
-    adapted = trained[plan.method]
-    baseline = trained[plan.baseline_method] if plan.options.baseline else None
-
-    comparisons = evidence.compare(feed, adapted, baseline)
-    signals = label_free_signals(comparisons, inputs.source.classes)
-    warnings = warnings_from(signals)
-    # A method that was asked for by name is delivered as it is.
-    handed_over = plan.method == "auto" and bool(warnings)
-    metrics = {"format_version": RUN_FORMAT_VERSION, "method": plan.method}
-    metrics |= evidence.test_metrics(comparisons["test"], handed_over) if inputs.test else {}
-    metrics |= {
-        "baseline_method": plan.baseline_method if baseline else None,
-        "verdict": evidence.verdict(comparisons, plan.baseline_method),
-        "warnings": warnings,
-        "handed_over_baseline": handed_over,
-        "signals": signals,
-        "settings": plan.settings(),
+    return {
+        "identity": identity,
+        "asked": [one.name for one in planned if one.asked],
+        "choice": asdict(choice),
+        "classes": inputs.source.classes,
         "data": inputs.describe(),
-        "seconds": round(time.perf_counter() - started, 1),
-        "log": adapted.history.log,
+        "test_copies": inputs.copies,
     }
-    embedded = report.gather(feed, adapted, baseline) if plan.housekeeping.report else {}
-    return Outcome(metrics, feed, encoder, adapted, baseline, comparisons, embedded)
+
+
+def _finish(folder: RunFolder, inputs: Inputs, seconds: float, report: bool) -> dict[str, Any]:
+    """Write whatever is missing: the models first, so that no later failure can lose them."""
+    if not (folder.path / METRICS).exists():
+        outcome = judge(SavedRun.load(folder.path), seconds)
+        write_models(outcome)
+        write_json(folder.path / METRICS, outcome.metrics)
+    folder.drop_checkpoints()
+    outcome = Outcome.load(folder.path)
+    dispensable: dict[str, Callable[[], object]] = {
+        "the images for `da audit`": lambda: save_archive(outcome, inputs),
+        "the report's pictures": lambda: keep_pictures(outcome, inputs),
+    }
+    if report and not (folder.path / REPORT).exists():
+        dispensable["the report"] = lambda: write_report(folder.path)
+    for what, write in dispensable.items():
+        try:
+            write()
+        except (OSError, ValueError) as error:
+            print(f"warning: the models are saved, but not {what}: {error}", file=sys.stderr)
+    return outcome.metrics
+
+
+def _check_format_1(
+    before: dict[str, Any], request: Request, inputs: Inputs, folder: RunFolder
+) -> None:
+    """Resuming a finished run of format 1 returns it, if it had this data and these settings."""
+    now: dict[str, Any] = {"method": ",".join(request.methods)}
+    now |= inputs.map(lambda _, domain: readable_images(domain)).identity()
+    now |= {"backbone": ",".join(request.backbones)} if request.backbones else {}
+    for name, value in request.given.items():
+        if before.get(key := name.rpartition(".")[2]) is not None:
+            now[key] = convert(key, value, type(before[key]) | None)
+    folder.refuse_changes({k: v for k, v in before.items() if k in now or " data" in k}, now)

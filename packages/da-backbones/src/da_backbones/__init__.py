@@ -25,7 +25,7 @@ from da_backbones.images import (
     value_extent,
     verify,
 )
-from da_backbones.memory import keep_freed_memory
+from da_backbones.notice import download_notice
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import last_blocks
@@ -71,8 +71,8 @@ __all__ = [
     "common_range",
     "decode",
     "default_preprocessing",
+    "download_notice",
     "inference_batch_size",
-    "keep_freed_memory",
     "last_blocks",
     "predicts_in_bfloat16",
     "replacing",

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,10 +41,17 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def tensor_bytes(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     """Serialise as safetensors, which takes neither channels-last nor shared memory."""
-    layout = torch.contiguous_format
-    plain = {k: t.detach().to("cpu", copy=True, memory_format=layout) for k, t in tensors.items()}
+    owners = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    plain = {}
+    for name, tensor in tensors.items():
+        shared = owners[tensor.untyped_storage().data_ptr()] > 1
+        plain[name] = tensor.detach().to("cpu", copy=shared).contiguous()
     return safetensors.torch.save(plain, metadata)
 
 
 def weights_hash(module: nn.Module) -> str:
-    return hashlib.sha256(tensor_bytes(module.state_dict())).hexdigest()[:16]
+    digest = hashlib.sha256()
+    for name, tensor in module.state_dict().items():
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:16]

@@ -1,20 +1,18 @@
 """Networks for small images, trained from scratch. Each maps images to a feature vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
-
-from da_backbones.pooled_convolution import pooled_convolution
 
 
 def lenet(channels: int, size: int) -> nn.Module:
     """The two-convolution LeNet of the TPN paper, up to its 500-unit layer."""
     side = (size - 12) // 4
     # Pooling first gives the same values as the rectifier first, on a quarter of the pixels.
-    return _LeNet(
+    return nn.Sequential(
         nn.Conv2d(channels, 20, 5),
         nn.MaxPool2d(2),
         nn.ReLU(),
@@ -78,22 +76,6 @@ def conv6(channels: int, size: int, signed: bool = False) -> nn.Module:
     )
 
 
-class _LeNet(nn.Sequential):
-    """In bfloat16 on a CPU, its two convolutions and pools are faster as matrix products."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        layers = list(self)
-        if maps.is_cpu and torch.is_autocast_enabled("cpu"):
-            dtype = torch.get_autocast_dtype("cpu")
-            for _ in range(2):
-                convolution, _pool, rectifier, *layers = layers
-                weight, bias = (parameter.to(dtype) for parameter in convolution.parameters())
-                maps = rectifier(pooled_convolution(maps.to(dtype), weight) + bias[:, None, None])
-        for layer in layers:
-            maps = layer(maps)
-        return maps
-
-
 class _Abs(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         return maps.abs()
@@ -111,12 +93,26 @@ class SmallNetwork:
     build: Callable[[int, int], nn.Module]
     image_size: int
     embedding_size: int
+    presets: Mapping[str, Any]
+    """How it is best trained, by the names of the settings."""
 
+
+_AS_IN_PAPERS = {"steps": 800, "batch_size": 64, "augment": "light", "lr": 1e-3}
+_WITH_MUON = {
+    "batch_size": 50,
+    "radius": 8.0,
+    "optimizer": "muon",
+    "lr": 3e-3,
+    "weight_decay": 0.05,
+    "schedule": "plateau",
+}
 
 SMALL_NETWORKS = {
-    "conv6": SmallNetwork(conv6, image_size=32, embedding_size=64),
-    "conv6-signed": SmallNetwork(partial(conv6, signed=True), image_size=32, embedding_size=64),
-    "conv9": SmallNetwork(conv9, image_size=32, embedding_size=10),
-    "lenet": SmallNetwork(lenet, image_size=28, embedding_size=10),
-    "lenet++": SmallNetwork(lenet_plus_plus, image_size=32, embedding_size=512),
+    "conv6": SmallNetwork(conv6, 32, 64, _WITH_MUON | {"augment": "strong", "instance_norm": True}),
+    "conv6-signed": SmallNetwork(
+        partial(conv6, signed=True), 32, 64, _WITH_MUON | {"augment": "shape"}
+    ),
+    "conv9": SmallNetwork(conv9, 32, 10, _AS_IN_PAPERS),
+    "lenet": SmallNetwork(lenet, 28, 10, _AS_IN_PAPERS),
+    "lenet++": SmallNetwork(lenet_plus_plus, 32, 512, _AS_IN_PAPERS),
 }

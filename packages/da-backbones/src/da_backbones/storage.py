@@ -38,12 +38,16 @@ class Config:
     head: dict[str, Any]
     info: dict[str, Any]
 
+    def to_json(self) -> bytes:
+        content = {"format_version": FORMAT_VERSION} | asdict(self)
+        return json.dumps(content, indent=2).encode() + b"\n"
+
 
 def save(config: Config, weights: dict[str, Tensor], folder: Path) -> None:
     # Serialised first, so that `info` that is not JSON cannot leave new weights by an old config.
-    text = json.dumps({"format_version": FORMAT_VERSION} | asdict(config), indent=2)
+    content = config.to_json()
     write_atomically(folder / WEIGHTS, tensor_bytes(weights, {"format": "pt"}))
-    write_atomically(folder / CONFIG, text.encode() + b"\n")
+    write_atomically(folder / CONFIG, content)
 
 
 def locate(name: str | os.PathLike[str], revision: str | None = None) -> Path:

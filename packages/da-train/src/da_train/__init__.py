@@ -5,7 +5,19 @@ from da_train.context import Context
 from da_train.engine import BatchSource, Trainer
 from da_train.errors import Interrupted, TrainingError
 from da_train.inference import sweep
-from da_train.method import Batch, Method, Pace, Stage, Task, TrainingSet, Update, View
+from da_train.method import (
+    Batch,
+    Method,
+    Pace,
+    Presets,
+    Regime,
+    Share,
+    Stage,
+    Task,
+    TrainingSet,
+    Update,
+    View,
+)
 from da_train.optimizers import Optimization
 from da_train.registry import METHODS, method_named
 from da_train.runtime import Runtime
@@ -22,7 +34,10 @@ __all__ = [
     "Method",
     "Optimization",
     "Pace",
+    "Presets",
+    "Regime",
     "Runtime",
+    "Share",
     "Stage",
     "Task",
     "Teacher",

@@ -25,6 +25,8 @@ class History:
     """Each row has a `step`, and the mean of every loss and recorded value since the last row."""
     snapshots: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     """What the observer returned, by step."""
+    unlogged: dict[str, list[Tensor]] = field(default_factory=dict)
+    """The values since the last row, so that a stop leaves no mark in the log."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,12 @@ class Checkpoint:
         self.runtime.on_main(lambda: self._write(history))
 
     def _write(self, history: History) -> None:
-        notes = json.dumps({"step": history.step, "log": history.log}).encode()
+        unlogged = {name: torch.stack(kept).tolist() for name, kept in history.unlogged.items()}
+        notes = json.dumps({"step": history.step, "log": history.log, "unlogged": unlogged})
         parts = {
             "method": self.method.state_dict(),
             "optimizers": self.optimizers.state_dict(),
-            "history": {"json": torch.frombuffer(bytearray(notes), dtype=torch.uint8)},
+            "history": {"json": torch.frombuffer(bytearray(notes.encode()), dtype=torch.uint8)},
         } | {str(step): snapshot for step, snapshot in history.snapshots.items()}
         flat = {f"{part}:{key}": t for part, tensors in parts.items() for key, t in tensors.items()}
         write_atomically(self.path, tensor_bytes(flat))
@@ -62,6 +65,11 @@ class Checkpoint:
             self.method.load_state_dict(parts.pop("method"))
             self.optimizers.load_state_dict(parts.pop("optimizers", {}))
             notes = json.loads(parts.pop("history")["json"].numpy().tobytes())
+            unlogged = {
+                name: list(torch.tensor(kept, device=self.runtime.device))
+                for name, kept in notes["unlogged"].items()
+            }
         except (safetensors.SafetensorError, RuntimeError, KeyError) as error:
             raise TrainingError(f"cannot resume from {self.path}: {error}") from error
-        return History(notes["step"], notes["log"], {int(step): t for step, t in parts.items()})
+        snapshots = {int(step): tensors for step, tensors in parts.items()}
+        return History(notes["step"], notes["log"], snapshots, unlogged)

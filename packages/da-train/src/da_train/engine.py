@@ -58,7 +58,7 @@ class Trainer:
         optimizers = Optimizers(method, self.optimization, runtime)
         checkpoint = self.checkpoint and Checkpoint(self.checkpoint, method, optimizers, runtime)
         history = checkpoint.restore() if checkpoint else History()
-        meter = Meter(runtime)
+        meter = Meter(runtime, history.unlogged)
         row_steps = min(_MAX_STEPS_A_ROW, max(1, self.steps // _LOG_ROWS))
         snapshot_steps = {self.steps * part // _SNAPSHOTS for part in range(_SNAPSHOTS + 1)}
         saved_at = time.monotonic()
@@ -87,7 +87,7 @@ class Trainer:
                 poll = runtime.processes == 1 or history.step % _STEPS_BETWEEN_POLLS == 0
                 overdue = time.monotonic() - saved_at >= self.checkpoint_seconds
                 pause = poll and runtime.anywhere(stop.is_set() or overdue)
-                if pause or history.step % row_steps == 0 or history.step == span.stop:
+                if history.step % row_steps == 0 or history.step == span.stop:
                     row = meter.read(history.step)
                     history.log.append({"step": history.step, **row})
                     bar.set_postfix(row, refresh=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,6 +12,10 @@ from da_train.context import Context
 from da_train.errors import TrainingError
 
 View = Literal["source", "source_plain", "target", "target_strong", "shots"]
+Regime = Literal["scratch", "frozen", "fine-tuning"]
+"""What trains: a new network, a layer over a pretrained backbone, or that backbone too."""
+Presets = Mapping[Regime, Mapping[str, Any]]
+Share = Annotated[float, "from 0 to 1"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Task:
     batch_size: int
     has_shots: bool = False
     has_target: bool = True
+    shares: tuple[float, ...] | None = None
+    """Each class's share of the target, if the user knows them."""
 
 
 class Batch:
@@ -32,7 +38,7 @@ class Batch:
 
     Inputs are this process's share of the batch; labels cover the whole batch, like the
     embeddings that `Context.embed` returns. `target_strong` is a second view of `target`.
-    `source_plain` is `source` without augmentation, or `source` itself if none is given.
+    `source_plain` is `source` without augmentation.
     """
 
     __slots__ = (
@@ -58,8 +64,6 @@ class Batch:
             if name not in self.__slots__:
                 raise TrainingError(f"a batch has no field {name!r}: {', '.join(self.__slots__)}")
             setattr(self, name, tensor)
-        if "source" in tensors:
-            self.source_plain = tensors.get("source_plain", self.source)
 
 
 class Update:
@@ -118,6 +122,12 @@ class Method(nn.Module, Generic[ConfigT]):
     """The data that the method cannot do without."""
     optional_views: ClassVar[tuple[View, ...]] = ()
     """The data that it uses when the task has it."""
+    uses_shares: ClassVar[bool] = False
+    """Whether it reads `Task.shares`."""
+    needs_pixels: ClassVar[bool] = False
+    """Whether it cannot work on a frozen backbone's features."""
+    presets: ClassVar[Presets] = {}
+    """Its defaults in each regime, where they differ from its config's or the network's."""
 
     def __init__(self, encoder: nn.Module, task: Task, config: ConfigT | None = None):
         super().__init__()

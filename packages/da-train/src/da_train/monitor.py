@@ -16,9 +16,8 @@ from da_train.runtime import Runtime
 class Meter:
     """Keeps values on the device until `read`, so that a step never waits for them."""
 
-    def __init__(self, runtime: Runtime):
-        self.runtime = runtime
-        self.values: dict[str, list[Tensor]] = {}
+    def __init__(self, runtime: Runtime, values: dict[str, list[Tensor]]):
+        self.runtime, self.values = runtime, values
 
     def add(self, values: Mapping[str, Tensor]) -> None:
         for name, value in values.items():
@@ -29,7 +28,7 @@ class Meter:
         means = torch.stack([torch.stack(kept).float().mean() for kept in self.values.values()])
         self.runtime.average([means])
         row = dict(zip(self.values, means.tolist(), strict=True))
-        self.values = {}
+        self.values.clear()
         for name, mean in row.items():
             if not math.isfinite(mean):
                 raise TrainingError(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from da_train.method import Method, Pace, Update
+from da_train.method import Method, Pace, Share, Update
 from da_train.muon import Muon
 from da_train.runtime import Runtime
 
@@ -24,7 +24,7 @@ class Optimization:
     weight_decay: float = 5e-4
     schedule: Literal["cosine", "plateau", "constant"] = "cosine"
     """`plateau` holds the rate for half of the steps, then lowers it in a line to zero."""
-    warmup: float = 0.05
+    warmup: Share = 0.05
     """The share of the steps over which the rate rises, unless it is constant."""
     backbone_lr_factor: float = 1.0
 

@@ -5,7 +5,6 @@ from typing import Any
 from da_train.errors import TrainingError
 from da_train.method import Method
 from da_train.methods.adda import ADDA
-from da_train.methods.auto import Auto
 from da_train.methods.ccsa import CCSA
 from da_train.methods.cdan import CDAN
 from da_train.methods.coral import CORAL
@@ -25,11 +24,12 @@ from da_train.methods.rtn import RTN
 from da_train.methods.sbada_gan import SBADAGAN
 from da_train.methods.self_ensembling import SelfEnsembling
 from da_train.methods.source_only import SourceOnly
+from da_train.methods.teacher import TeacherLabels
 from da_train.methods.tpn import TPN, TPNGeneral, TPNTask
 from da_train.methods.vada import VADA
 
 METHODS: dict[str, type[Method[Any]]] = {
-    "auto": Auto,
+    "teacher": TeacherLabels,
     "source-only": SourceOnly,
     "tpn": TPN,
     "tpn-gen": TPNGeneral,

@@ -8,19 +8,24 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from da_adapt.cli.memory import keep_freed_memory
+
 _DATA = "a folder, an image list, a CSV or Parquet file, a Hub data set id or a benchmark's name"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not fit the terminal's code.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file's name need not fit the terminal's code.
+            stream.reconfigure(errors="backslashreplace")
     # Pillow warns from half of our own limit on pixels, which a phone's camera passes.
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")
 
     def command() -> int | None:
         from da_adapt.cli import commands
 
+        if options.command in ("adapt", "demo"):
+            keep_freed_memory()
         status: int | None = getattr(commands, options.command)(options)
         return status
 
@@ -49,7 +54,8 @@ def setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
-    return key.strip().replace("-", "_"), value
+    section, dot, name = key.strip().rpartition(".")
+    return section + dot + name.replace("-", "_"), value
 
 
 def positive(text: str) -> int:
@@ -96,11 +102,21 @@ def _parser() -> argparse.ArgumentParser:
     adapt = command("adapt", "train a classifier for the target domain, and its baseline")
     add_domains(adapt)
     adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
-    adapt.add_argument("--method", metavar="NAME", default="auto", help="see `da methods`")
+    adapt.add_argument(
+        "--method",
+        metavar="NAME,...",
+        default="auto",
+        help="from `da methods`, or module:Class; several are compared",
+    )
     adapt.add_argument(
         "--backbone",
-        metavar="NAME",
-        help="conv6, conv6-signed, lenet, lenet++, conv9 or a timm model",
+        metavar="NAME,...",
+        help="conv6, conv6-signed, lenet, lenet++, conv9, a timm model or a folder",
+    )
+    adapt.add_argument(
+        "--shares",
+        metavar="source|even|CLASS=N,...",
+        help="the target's class shares, if you know them; unnamed classes are absent",
     )
     adapt.add_argument("--steps", metavar="N", type=positive, help="over all stages")
     adapt.add_argument(
@@ -114,7 +130,7 @@ def _parser() -> argparse.ArgumentParser:
         type=setting,
         action="append",
         default=[],
-        help="override one of the settings that the plan prints",
+        help="change one of the settings that a run's run.json lists",
     )
     adapt.add_argument("--resume", action="store_true", help="continue the run in --out")
 
@@ -140,6 +156,9 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("run", metavar="DIR", type=Path, help="a finished run")
     audit.add_argument("--labels", metavar="FILE", type=Path, help="as the labelling page saves it")
     audit.add_argument("--images", metavar="N", type=positive, default=50, help="how many to label")
+
+    report = command("report", "write a run's report again, from its folder alone")
+    report.add_argument("run", metavar="DIR", type=Path, help="a finished run")
 
     export = command("export", "write a model as one ONNX file")
     add_model(export)

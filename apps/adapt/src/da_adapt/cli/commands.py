@@ -32,6 +32,7 @@ def adapt(options: Namespace) -> None:
         test=options.test,
         method=options.method,
         backbone=options.backbone,
+        shares=options.shares,
         steps=options.steps,
         batch_size=options.batch_size,
         seed=options.seed,
@@ -80,6 +81,12 @@ def audit(options: Namespace) -> None:
     print(audit(options.run, options.labels, options.images))
 
 
+def report(options: Namespace) -> None:
+    from da_adapt.report import write_report
+
+    print(f"report: {write_report(options.run)}")
+
+
 def export(options: Namespace) -> None:
     from da_adapt.ship.export import export_onnx
     from da_backbones import Classifier
@@ -97,18 +104,28 @@ def publish(options: Namespace) -> None:
 
 def methods(options: Namespace) -> None:
     from da_train import METHODS
+    from da_train.solvers import SOLVERS
 
-    width = max(map(len, METHODS))
-    for name, method in METHODS.items():
-        print(f"{name:{width}}  {method.summary}")
+    summaries = {"auto": "the default: chooses a network, and then align or teacher for it"}
+    summaries |= {name: kind.summary for name, kind in (SOLVERS | METHODS).items()}
+    for name, summary in summaries.items():
+        print(f"{name:{max(map(len, summaries))}}  {summary}")
 
 
 def _print_result(run: "Run") -> None:
+    from da_adapt.judge.table import candidate_table, selection_text
     from da_train import Runtime
 
     if not Runtime().is_main:
         return
     metrics = run.metrics
+    for doubt in metrics.get("doubts", {}).values():
+        print(doubt)
+    if table := candidate_table(metrics):
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for name, *figures, remarks in table:
+            print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remarks, sep="  ")
+        print(selection_text(metrics["selection"]))
     if "baseline_accuracy" in metrics:
         print(f"accuracy before ({metrics['baseline_method']}): {metrics['baseline_accuracy']:.1%}")
     if "accuracy" in metrics:

@@ -1,52 +1,47 @@
-"""How long a run will take, from timing its network on this machine."""
+"""How long a run will take, from timing its networks on this machine."""
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import nn
 
-from da_adapt.fit.plan import Plan
+from da_adapt.fit.feeds import Feeds
+from da_adapt.fit.plan import Planned
+from da_adapt.read.inputs import Inputs
 from da_backbones import Encoder
-from da_train import Runtime, method_named
+from da_train import Runtime
 
 # Losses, augmentation and the optimiser, beside the network's own time.
 _OVERHEAD, _SECONDS_A_STEP = 1.25, 0.002
 
 
-def estimate_seconds(
-    plan: Plan, encoder: Encoder, runtime: Runtime, views: set[str], uncached_images: int
-) -> float:
-    """`views` are those that the data can give."""
-    options = plan.options
-    count = 64 if options.image_size <= 64 or runtime.device.type != "cpu" else 2
-    shape = (count, encoder.preprocessing.channels, options.image_size, options.image_size)
-    inputs = torch.zeros(shape, device=runtime.device)
-    seconds = 0.0
-    network: nn.Module = encoder
-    if options.depth == "adapter":
-        if uncached_images:
-            with torch.no_grad(), runtime.autocast():
-                each = _time(lambda: encoder.features.eval()(inputs).sum()) / count
-            seconds += each * uncached_images / runtime.processes
-        network, count = encoder.embedding, 256
-        inputs = torch.zeros(count, encoder.embedding.features, device=runtime.device)
-    network = copy.deepcopy(network).eval()
-
-    def step() -> torch.Tensor:
-        with runtime.autocast():
-            total: torch.Tensor = network(inputs).sum()
-        total.backward()
-        return total
-
-    each = _time(step) / count * options.batch_size / runtime.processes * _OVERHEAD
-    for name in {plan.method, plan.baseline_method if options.baseline else plan.method}:
-        kind = method_named(name)
-        used = views & {*kind.views, *kind.optional_views}
+def estimate_seconds(planned: Sequence[Planned], feeds: Feeds, inputs: Inputs) -> float:
+    runtime, seconds = feeds.runtime, 0.0
+    frozen = {feeds.extractor(one.settings) for one in planned if one.settings.frozen}
+    for extractor in frozen:
+        if uncached := {d.digests[i] for _, d in inputs for i in extractor.missing(d)}:
+            images, features = _blank(extractor.encoder, runtime), extractor.encoder.features
+            with torch.no_grad():
+                each = _time(features, images, runtime, lambda total: None)
+            seconds += each * len(uncached) / runtime.processes
+    views = {role for role, _ in inputs} | ({"target_strong"} if inputs.target else set())
+    for one in planned:
+        if (training := one.settings.training) is None:
+            continue
+        encoder = feeds.encoder(one.settings)
+        network: nn.Module = encoder
+        rows = _blank(encoder, runtime)
+        if one.settings.frozen:
+            network = encoder.embedding
+            rows = torch.zeros(256, encoder.embedding.features, device=runtime.device)
+        each = _time(copy.deepcopy(network), rows, runtime, torch.Tensor.backward)
+        each *= training.batch_size / runtime.processes * _OVERHEAD
+        used = views & one.algorithm.uses
         # With two views of the target, a teacher takes one, without gradients.
         passes = len(used) - (2 / 3 if "target_strong" in used else 0)
-        seconds += options.steps * (each * passes + _SECONDS_A_STEP)
+        seconds += training.steps * (each * passes + _SECONDS_A_STEP)
     return seconds
 
 
@@ -56,8 +51,20 @@ def in_words(seconds: float) -> str:
     return f"{round(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
 
 
-def _time(work: Callable[[], torch.Tensor]) -> float:
-    work().item()  # The first call builds the kernels.
-    start = time.perf_counter()
-    work().item()
-    return time.perf_counter() - start
+def _blank(encoder: Encoder, runtime: Runtime) -> torch.Tensor:
+    size, channels = encoder.preprocessing.size, encoder.preprocessing.channels
+    count = 64 if size <= 64 or runtime.device.type != "cpu" else 2
+    return torch.zeros(count, channels, size, size, device=runtime.device)
+
+
+def _time(
+    network: nn.Module, rows: torch.Tensor, runtime: Runtime, then: Callable[[torch.Tensor], None]
+) -> float:
+    """Seconds a row."""
+    for _ in range(2):  # The first call builds the kernels.
+        start = time.perf_counter()
+        with runtime.autocast():
+            total = network.eval()(rows).sum()
+        then(total)
+        total.item()
+    return (time.perf_counter() - start) / len(rows)

@@ -1,74 +1,110 @@
 """Features of a frozen backbone: computed once for each image, by all processes together."""
 
 import hashlib
+import inspect
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from importlib.metadata import version
+from typing import Never
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from da_backbones import CUSTOM, DECODER_VERSION, Encoder, weights_hash
+from da_adapt.read.pixels import reader
+from da_backbones import (
+    DECODER_VERSION,
+    Backbone,
+    Encoder,
+    class_name_features,
+    inference_batch_size,
+    weights_hash,
+)
 from da_data import DiskPool, Domain, FeatureCache, as_input
 from da_train import Runtime, sweep
 
-_IMAGES_BETWEEN_WRITES = 512
+_BATCHES_BETWEEN_WRITES = 16
+_ROWS_A_READ = 4096
 
 
 class FeatureExtractor:
-    def __init__(self, encoder: Encoder, runtime: Runtime, bfloat16: bool, batch_size: int):
-        self.encoder, self.runtime = encoder, runtime
-        self.bfloat16, self.batch_size = bfloat16, batch_size
-        # The code of a user's own module can change while its weights stay, so no key is safe.
-        own = encoder.architecture.backbone == CUSTOM
-        self.cache = None if own else FeatureCache(runtime.on_main(self._key))
+    """`backbone` is `None` for a user's own module. Its code can change while its weights stay,
+    so no key is safe, and its features last only for the run."""
+
+    def __init__(
+        self, encoder: Encoder, backbone: Backbone | None, runtime: Runtime, bfloat16: bool
+    ):
+        self.encoder, self.backbone = encoder, backbone
+        self.runtime, self.bfloat16 = runtime, bfloat16
+        self.batch_size = inference_batch_size(encoder.preprocessing, runtime.device)
+
+    @cached_property
+    def weights(self) -> str:
+        return self.runtime.on_main(lambda: weights_hash(self.encoder.features))
 
     def missing(self, domain: Domain) -> list[int]:
         """The images whose features are still to be computed."""
-        cache = self.cache
-        if cache is None:
+        if self.backbone is None:
             return list(range(len(domain)))
+        cache = self._cache_of(domain)
         return self.runtime.on_main(lambda: cache.missing(domain.digests))
 
     def features(self, domain: Domain, label: str | None) -> Tensor:
-        cache, runtime = self.cache, self.runtime
-        if cache is None:
-            return self._compute(domain)
-        missing = self.missing(domain)
+        missing, runtime = self.missing(domain), self.runtime
         quiet = label is None or not missing or not runtime.is_main
-        with tqdm(desc=label, total=len(missing), unit="image", disable=quiet) as bar:
-            for start in range(0, len(missing), _IMAGES_BETWEEN_WRITES):
-                part = domain.select(missing[start : start + _IMAGES_BETWEEN_WRITES])
-                self._store(cache, dict(zip(part.digests, self._compute(part), strict=True)))
-                bar.update(len(part))
-        found = runtime.on_main(lambda: cache.get(domain.digests))
-        return torch.from_numpy(np.stack([found[digest] for digest in domain.digests]))
+        with tqdm(desc=label, total=len(missing), unit="image", miniters=1, disable=quiet) as bar:
+            if self.backbone is None:
+                return self._compute(domain, bar)
+            cache = self._cache_of(domain)
+            length = _BATCHES_BETWEEN_WRITES * self.batch_size * runtime.processes
+            for start in range(0, len(missing), length):
+                part = domain.select(missing[start : start + length])
+                self._store(cache, part.digests, self._compute(part, bar))
+        rows = torch.empty(len(domain), self.encoder.embedding.features)
+        for start in range(0, len(domain), _ROWS_A_READ):  # In parts, to hold the rows only once.
+            some = domain.digests[start : start + _ROWS_A_READ]
+            rows[start : start + _ROWS_A_READ] = self._read(cache, some)
+        return rows
 
-    def _store(self, cache: FeatureCache, rows: dict[bytes, Tensor]) -> None:
-        self.runtime.on_main(lambda: cache.put({key: row.numpy() for key, row in rows.items()}))
+    def name_features(self, classes: Sequence[str]) -> Tensor | None:
+        """For the main process alone. Reading a name takes as long as an image, so it is cached."""
+        if self.backbone is None or (embed := self.backbone.embed_names) is None:
+            return None
+        cache = self._cache(inspect.getsource(inspect.getmodule(embed) or embed))
+        key = hashlib.sha256(ascii(tuple(classes)).encode()).digest()
+        if cache.missing([key]):
+            rows = class_name_features(self.backbone, classes)
+            cache.put({key: np.empty(0, np.float32) if rows is None else rows.numpy()})
+        found = torch.tensor(cache.get([key])[key])
+        return found.view(len(classes), -1) if len(found) else None
 
-    def _compute(self, domain: Domain) -> Tensor:
-        pool = DiskPool(domain, self.encoder.preprocessing)
-        return sweep(
-            self.runtime,
-            self.encoder.features,
-            lambda positions: as_input(pool.take(positions).to(self.runtime.device)),
-            len(domain),
-            self.batch_size,
-            self.bfloat16,
-        )
+    def _store(self, cache: FeatureCache, digests: Sequence[bytes], rows: Tensor) -> None:
+        self.runtime.on_main(lambda: cache.put(dict(zip(digests, rows.numpy(), strict=True))))
 
-    def _key(self) -> str:
-        encoder = self.encoder
-        description = (
-            encoder.architecture.backbone,
-            encoder.architecture.instance_norm,
-            asdict(encoder.preprocessing),
-            weights_hash(encoder.features),
-            self.bfloat16,
-            self.runtime.device.type,
-            DECODER_VERSION,
-            [version(package) for package in ("pillow", "timm", "torch")],
-        )
-        return hashlib.sha256(repr(description).encode()).hexdigest()[:32]
+    def _read(self, cache: FeatureCache, digests: Sequence[bytes]) -> Tensor:
+        found = self.runtime.on_main(lambda: cache.get(digests))
+        return torch.from_numpy(np.stack([found[digest] for digest in digests]))
+
+    def _compute(self, domain: Domain, bar: "tqdm[Never]") -> Tensor:
+        pool = DiskPool(domain, reader(self.encoder.preprocessing, domain))
+        end = bar.n + len(domain)
+
+        def take(positions: Tensor) -> Tensor:
+            bar.update(min(len(positions) * self.runtime.processes, end - bar.n))
+            return as_input(pool.take(positions).to(self.runtime.device))
+
+        features = self.encoder.features
+        return sweep(self.runtime, features, take, len(domain), self.batch_size, self.bfloat16)
+
+    def _cache_of(self, domain: Domain) -> FeatureCache:
+        pixels = asdict(reader(self.encoder.preprocessing, domain))
+        normalised, device = self.encoder.architecture.instance_norm, self.runtime.device.type
+        return self._cache(pixels, normalised, self.bfloat16, device, DECODER_VERSION)
+
+    def _cache(self, *particulars: object) -> FeatureCache:
+        libraries = [version(package) for package in ("pillow", "timm", "torch")]
+        network = self.encoder.architecture.backbone, self.encoder.blocks, self.weights
+        description = repr((network, libraries, particulars))
+        return FeatureCache(hashlib.sha256(description.encode()).hexdigest()[:32])

@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import normalize
 
 from da_adapt.errors import UsageError
 from da_adapt.read.inputs import Inputs
+from da_adapt.read.pixels import reader
 from da_backbones import Preprocessing, verify
 from da_data import Domain, decode_all, draw_shots, read_each, sample
 
@@ -22,8 +24,13 @@ _CLEAR_GAIN = 0.05
 @dataclass(frozen=True)
 class Look:
     side: int
-    """The median shorter side, in the domain where it is least."""
+    """The median shorter side, in the source or the target, whichever is less."""
     channels: int
+
+    @property
+    def small(self) -> bool:
+        """Whether a small network, which sees about 32 pixels a side, is worth a thought."""
+        return self.side <= 64
 
 
 def look_at(inputs: Inputs) -> Look:
@@ -31,11 +38,17 @@ def look_at(inputs: Inputs) -> Look:
     for role, domain in inputs:
         if role == "test":
             continue
-        outcomes = list(read_each(sample(domain, _LOOKED_AT, seed=0), _side_and_colour))
+        outcomes = list(
+            read_each(
+                sample(domain, _LOOKED_AT, seed=0),
+                partial(_side_and_colour, reader(_THUMBNAIL, domain)),
+            )
+        )
         seen = [outcome for outcome in outcomes if isinstance(outcome, tuple)]
         if not seen:
             raise UsageError(f"{domain.name} has no readable images ({outcomes[0]})")
-        sides.append(statistics.median_low(side for side, _ in seen))
+        if role != "shots":  # They are too few to say what a domain is like.
+            sides.append(statistics.median_high(side for side, _ in seen))
         colour |= any(coloured for _, coloured in seen)
     return Look(min(sides), 3 if colour else 1)
 
@@ -44,7 +57,7 @@ def colour_tells_classes(source: Domain) -> bool:
     """Whether colour, brightness or contrast says more about the class than the pattern alone."""
     some_classes = source.select(np.flatnonzero(source.required_labels() < _CLASSES))
     each = _IMAGES // min(_CLASSES, len(source.classes))
-    drawn, pixels = decode_all(draw_shots(some_classes, each, seed=0), _THUMBNAIL)
+    drawn, pixels = decode_all(draw_shots(some_classes, each, seed=0), reader(_THUMBNAIL, source))
     labels, images = torch.from_numpy(drawn.required_labels()), (pixels / 255).flatten(2)
 
     def accuracy(closeness: Tensor) -> float:
@@ -58,6 +71,6 @@ def colour_tells_classes(source: Domain) -> bool:
     return with_colour > accuracy((pattern @ pattern.T).abs()) + _CLEAR_GAIN
 
 
-def _side_and_colour(image: str | bytes) -> tuple[int, bool]:
+def _side_and_colour(thumbnail: Preprocessing, image: str | bytes) -> tuple[int, bool]:
     # JPEG leaves a few levels of tint on a grey picture.
-    return min(verify(image)), bool(np.ptp(_THUMBNAIL(image), axis=2).max() > 8)
+    return min(verify(image)), bool(np.ptp(thumbnail(image), axis=2).max() > 8)

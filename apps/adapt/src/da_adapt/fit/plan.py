@@ -1,171 +1,160 @@
-"""Every choice of a run, made from what can be seen of the data and from the user's settings."""
+"""From a request to the list of candidates, each with all of its settings."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from da_adapt.errors import UsageError
 from da_adapt.fit import recipes
-from da_adapt.fit.look import colour_tells_classes, look_at
+from da_adapt.fit.look import Look
 from da_adapt.read.inputs import Inputs
-from da_adapt.settings.parsing import Settings, convert, fill, keys_of, refuse_unknown
-from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, Precision, default_preprocessing
-from da_train import Optimization, method_named
+from da_adapt.settings.parsing import convert, fill, keys_of, qualified
+from da_adapt.settings.request import SOLVED_BASELINE, Algorithm, Request, behind
+from da_adapt.settings.sections import OF_TRAINING, Depth, Input, Settings, flattened
+from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, backbone_named, default_preprocessing
+from da_train import Regime
 
-Depth = Literal["adapter", "last", "all"]
-
-SMALL_UP_TO = 64
-"""Images whose shorter side is at most this many pixels get a network trained from scratch."""
 _MAX_BATCH_SIZE = 65_536
-_SHARES = ("clusters", "decay", "feature_dropout", "pretrain", "supervised", "threshold", "warmup")
+_OPTIONS = {"shots": "--labeled-target", "shares": "--shares"}
 
 
 @dataclass(frozen=True)
-class Options:
-    steps: int
-    batch_size: int
-    augment: Literal["none", "light", "shape", "strong", "photo"]
-    depth: Depth
-    image_size: int
-    channels: int
-    blocks: int = 3
-    seed: int = 0
-    precision: Precision = "auto"
-    freeze_batch_norm: bool = False
-    dropout: bool = True
-    centre_domains: bool = False
-    """Over a frozen backbone: give each domain's features zero mean."""
-    baseline: bool = True
-
-
-@dataclass(frozen=True)
-class Housekeeping:
-    """Settings that leave the weights alone, and so may change when a run is resumed."""
-
-    checkpoint_seconds: float = 60.0
-    log_with: str | None = None
-    report: bool = True
-
-
-@dataclass(frozen=True)
-class Plan:
+class Planned:
+    name: str
     method: str
-    baseline_method: str
-    architecture: Architecture
-    options: Options
-    optimization: Optimization
-    config: Any
-    housekeeping: Housekeeping
-
-    def settings(self) -> dict[str, Any]:
-        """Everything that decides the weights, under the names that `--set` takes."""
-        parts = (self.architecture, self.options, self.optimization, self.config)
-        return {"method": self.method} | {k: v for part in parts for k, v in asdict(part).items()}
+    """As the user named it."""
+    algorithm: Algorithm
+    settings: Settings
+    baseline: str | None = None
+    asked: bool = True
 
 
-def check_request(method: str, settings: Settings) -> None:
-    """Refuse an unknown method or setting before any data is read."""
-    kinds = (Architecture, Options, Optimization, Housekeeping, method_named(method).Config)
-    refuse_unknown(settings, keys_of(kinds), method)
+def check_roles(request: Request, inputs: Inputs, shares_given: bool) -> None:
+    """Refuse data that a method lacks, and data that none would use."""
+    roles = {role for role, _ in inputs} | ({"shares"} if shares_given else set())
+    algorithms = [algorithm for method in request.methods for algorithm in behind(method)]
+    for algorithm in algorithms:
+        if "shots" in algorithm.needs - roles:
+            raise UsageError(
+                f"{algorithm.name} needs labelled target images: add --labeled-target DATA"
+            )
+        if "target" in algorithm.needs - roles:
+            raise UsageError(f"{algorithm.name} needs unlabelled target images: add TARGET")
+    if shares_given and inputs.target is None:
+        raise UsageError("--shares describes the unlabelled target images: add TARGET")
+    for role, option in _OPTIONS.items():
+        if role in roles and not any(role in algorithm.uses for algorithm in algorithms):
+            raise UsageError(
+                f"{','.join(request.methods)} does not use {option}; leave it out, or choose auto"
+            )
 
 
-def make_plan(method: str, inputs: Inputs, settings: Settings) -> Plan:
-    kind = method_named(method)
-    if "shots" in kind.views and inputs.shots is None:
-        raise UsageError(f"{method} needs labelled target images: add --labeled-target DATA")
-    if "target" in kind.views and inputs.target is None:
-        raise UsageError(f"{method} needs unlabelled target images: add TARGET")
-    if inputs.shots is not None and "shots" not in (*kind.views, *kind.optional_views):
-        raise UsageError(
-            f"{method} does not use --labeled-target; leave it out, or choose auto or dsne"
-        )
+@dataclass(frozen=True)
+class Planner:
+    request: Request
+    inputs: Inputs
+    look: Look
 
-    look = look_at(inputs)
-    small = look.side <= SMALL_UP_TO
-    backbone = settings.get("backbone") or _default_backbone(method, small, inputs)
-    pretrained = backbone not in SMALL_NETWORKS and (backbone != CUSTOM or not small)
-    frozen_by_default = pretrained and backbone != CUSTOM
-    depth = convert(
-        "depth", settings.get("depth", "adapter" if frozen_by_default else "all"), Depth
-    )
-    if backbone in SMALL_NETWORKS and depth != "all":
-        raise UsageError(f"{backbone} is trained from scratch, so its depth must be `all`")
+    def candidates(self, backbones: list[str]) -> list[Planned]:
+        """Every method on every backbone, and their baselines, in the order asked for."""
+        planned: list[Planned] = []
+        for number, backbone in enumerate(backbones, 1):
+            short = _file_name(backbone_named(backbone).name) if len(backbones) > 1 else ""
+            short += f"-{number}" * any(other.name.endswith(f"@{short}") for other in planned)
+            planned += self._on(backbone, short and f"@{short}")
+        self.request.refuse_unused([(one.method, one.algorithm) for one in planned if one.asked])
+        return planned
 
-    recipe = _recipe(backbone, pretrained, depth)
-    native_size = look.side if backbone == CUSTOM and small else None
-    preprocessing = default_preprocessing(backbone, native_size, 3 if pretrained else look.channels)
-    seen: dict[str, Any] = {
-        "backbone": backbone,
-        "depth": depth,
-        "image_size": preprocessing.size,
-        "channels": preprocessing.channels,
-        "centre_domains": depth == "adapter" and "target" in kind.views,
-        "embedding_size": getattr(SMALL_NETWORKS.get(backbone), "embedding_size", 64),
-    }
-    if recipe == "conv6":
-        seen["steps"] = recipes.steps_for(len(inputs.target or inputs.source))
-        seen |= recipes.CONV6[backbone]
-    merged = {
-        **seen,
-        **recipes.RECIPES[recipe],
-        **recipes.METHOD_RECIPES[recipe].get(method, {}),
-        **settings,
-    }
-    plan = Plan(
-        method,
-        "source-only" if inputs.shots is None else "fine-tune",
-        fill(Architecture, merged),
-        fill(Options, merged),
-        fill(Optimization, merged),
-        fill(kind.Config, merged),
-        fill(Housekeeping, merged),
-    )
-    _check(plan)
-    if plan.options.centre_domains and (depth != "adapter" or inputs.target is None):
-        raise UsageError("centre_domains needs a frozen backbone (depth=adapter) and a TARGET")
-    return plan
+    def why_trained(self, backbone: str) -> str | None:
+        """Why `auto` cannot be a solver on this backbone, if it cannot."""
+        if backbone == CUSTOM or not backbone_named(backbone).pretrained:
+            return f"{'your module' if backbone == CUSTOM else backbone} has to be trained"
+        solver, method = (keys_of(algorithm.sections) for algorithm in behind("auto"))
+        given = [key for key in self.request.given_to("auto") if key in method - solver]
+        return f"only training takes {', '.join(given).replace('training.', '')}" if given else None
+
+    def settings(self, method: str, algorithm: Algorithm, backbone: str) -> Settings:
+        given, computation = self.request.given_to(method), self.request.computation
+        own = backbone == CUSTOM
+        name = backbone if own else backbone_named(backbone).name
+        settled = partial(Settings, backbone, self.inputs.value_range, computation=computation)
+        pretrained = not self.look.small if own else backbone_named(backbone).pretrained
+        size = self.look.side if own and not pretrained else None
+        pixels = default_preprocessing(name, size, 3 if pretrained else self.look.channels)
+        defaults: dict[str, Any] = {"image_size": pixels.size, "channels": pixels.channels}
+        if not algorithm.trains:
+            if not (pretrained or own):
+                raise UsageError(f"{method} needs a pretrained backbone, which {backbone} is not")
+            parts = fill(algorithm.sections, qualified({"input": Input}, defaults), given)
+            return _checked(settled(Architecture(name, None), **parts))
+
+        depth = given.get("training.depth", given.get("depth"))
+        depth = convert("depth", depth or ("adapter" if pretrained and not own else "all"), Depth)
+        if backbone in SMALL_NETWORKS and depth != "all":
+            raise UsageError(f"{backbone} is trained from scratch, so its depth must be `all`")
+        regime: Regime = "fine-tuning" if pretrained else "scratch"
+        regime = "frozen" if depth == "adapter" else regime
+        adapts = "target" in algorithm.uses and self.inputs.target is not None
+        defaults |= {"backbone": name, "depth": depth}
+        defaults["centre_domains"] = regime == "frozen" and adapts
+        defaults |= recipes.defaults(regime, name, len(self.inputs.target or self.inputs.source))
+        common = qualified(OF_TRAINING | {"input": Input}, defaults)
+        parts = fill(algorithm.sections, common, algorithm.kind.presets.get(regime, {}), given)
+        if parts["training"].centre_domains and (regime != "frozen" or self.inputs.target is None):
+            raise UsageError("centre_domains needs a frozen backbone (depth=adapter) and a TARGET")
+        return _checked(settled(**parts))
+
+    def _on(self, backbone: str, suffix: str) -> Iterator[Planned]:
+        asked = []
+        for method in self.request.methods:
+            options = behind(method)
+            algorithm = options[-1 if len(options) > 1 and self.why_trained(backbone) else 0]
+            settings = self.settings(method, algorithm, backbone)
+            asked.append(Planned(_file_name(method) + suffix, method, algorithm, settings))
+        if not self.request.judging.baseline:
+            yield from asked
+            return
+        baselines = [self._baseline_of(one.algorithm) for one in asked]
+        for one, baseline in zip(asked, baselines, strict=True):
+            yield replace(one, baseline=baseline + suffix)
+        for name in dict.fromkeys(baselines):
+            if name in self.request.methods:
+                continue
+            algorithm = Algorithm.named(name)
+            if baselines.count(name) > 1:
+                settings = self.settings(name, algorithm, backbone)
+            else:  # The same network as its one method, so that the method alone differs.
+                settings = asked[baselines.index(name)].settings
+            training = settings.training and replace(settings.training, centre_domains=False)
+            settings = replace(settings, method=algorithm.kind.Config(), training=training)
+            yield Planned(name + suffix, name, algorithm, settings, name + suffix, asked=False)
+
+    def _baseline_of(self, algorithm: Algorithm) -> str:
+        if not algorithm.trains:
+            return SOLVED_BASELINE
+        return "fine-tune" if self.inputs.shots and "shots" in algorithm.uses else "source-only"
 
 
-def as_recorded(plan: Plan, given: Settings, recorded: Settings) -> Plan:
-    """The plan of a run that is being resumed, which an earlier release may have begun.
-
-    It keeps the defaults that it began with. A setting that is newer than the run takes its
-    field's default, so that should be the behaviour from before the setting existed.
-    """
-    asked = {key: value for key, value in plan.settings().items() if key in (*given, "method")}
-    if any(recorded.get(key) != value for key, value in asked.items()):
-        return plan
-    parts = ("architecture", "options", "optimization", "config")
-    return replace(plan, **{part: fill(type(getattr(plan, part)), recorded) for part in parts})
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]", "-", name)
 
 
-def _default_backbone(method: str, small: bool, inputs: Inputs) -> str:
-    if not small:
-        return recipes.PHOTO_DEFAULT
-    if method != "auto" and "shots" not in method_named(method).views:
-        return recipes.PAPER_DEFAULT
-    return recipes.COLOUR_DEFAULT if colour_tells_classes(inputs.source) else recipes.SMALL_DEFAULT
-
-
-def _recipe(backbone: str, pretrained: bool, depth: Depth) -> str:
-    if depth == "adapter":
-        return "adapter"
-    if pretrained:
-        return "fine-tuning"
-    return "conv6" if backbone in recipes.CONV6 else "paper-network"
-
-
-def _check(plan: Plan) -> None:
-    options = plan.options
-    if not 2 <= options.batch_size <= _MAX_BATCH_SIZE:
-        raise UsageError(f"the batch size must be 2 to {_MAX_BATCH_SIZE:,}")
+def _checked(settings: Settings) -> Settings:
+    nested = settings.nested()
+    common = flattened({name: part for name, part in nested.items() if name != "method"})
     for key in ("steps", "image_size", "embedding_size", "blocks", "lr"):
-        if plan.settings()[key] == 0:
+        if common.get(key, 1) in (0, None):
             raise UsageError(f"{key} must be more than zero")
-    for key in _SHARES:
-        if plan.settings().get(key, 0) > 1:
-            raise UsageError(f"{key} must be from 0 to 1")
-    if options.depth == "adapter" and options.augment != "none":
-        raise UsageError(
-            "a frozen backbone sees each image once, so it cannot be augmented; "
-            "set depth=last or depth=all"
-        )
+    if settings.network.feature_dropout > 1:
+        raise UsageError("feature_dropout must be from 0 to 1")
+    if training := settings.training:
+        if not 2 <= training.batch_size <= _MAX_BATCH_SIZE:
+            raise UsageError(f"the batch size must be 2 to {_MAX_BATCH_SIZE:,}")
+        if settings.frozen and training.augment != "none":
+            raise UsageError(
+                "a frozen backbone sees each image once, so it cannot be augmented; "
+                "set depth=last or depth=all"
+            )
+    return settings

@@ -1,12 +1,14 @@
-"""Default settings. They depend on the kind of network and the method, never on a data set."""
+"""Default settings for each regime of training. They never depend on a data set.
+
+A backbone's own stand in its registry entry, and a method's in its file.
+"""
 
 from dataclasses import replace
 
-from da_adapt.settings.parsing import Settings
+from da_adapt.settings.parsing import Given
+from da_backbones import CUSTOM, SMALL_NETWORKS, backbone_named
 from da_data import Augment, Augmentation
-
-SMALL_DEFAULT, COLOUR_DEFAULT, PAPER_DEFAULT = "conv6", "conv6-signed", "lenet"
-PHOTO_DEFAULT = "vit_small_patch14_dinov2.lvd142m"
+from da_train import Regime
 
 _LIGHT = Augmentation(
     zoom=0.35, stretch=0.2, rotate=0.2, shear=0.15, shift=0.12, plain_margin=True, gamma=0.7
@@ -31,23 +33,9 @@ AUGMENTATIONS: dict[str, dict[str, Augment]] = {
     "photo": {"source": _CROP, "shots": _CROP, "target": _CROP, "target_strong": _CROP_AND_COLOUR},
 }
 
-CONV6: dict[str, Settings] = {
-    SMALL_DEFAULT: {"augment": "strong", "instance_norm": True},
-    COLOUR_DEFAULT: {"augment": "shape"},
-}
-
-_PRETRAINED: Settings = {"embedding_size": 256, "adapter": True, "lr": 2e-3}
-RECIPES: dict[str, Settings] = {
-    "paper-network": {"steps": 800, "batch_size": 64, "augment": "light", "lr": 1e-3},
-    "conv6": {
-        "batch_size": 50,
-        "radius": 8.0,
-        "optimizer": "muon",
-        "lr": 3e-3,
-        "weight_decay": 0.05,
-        "schedule": "plateau",
-    },
-    "adapter": {
+_PRETRAINED: Given = {"embedding_size": 256, "adapter": True, "lr": 2e-3}
+_RECIPES: dict[Regime, Given] = {
+    "frozen": {
         **_PRETRAINED,
         # A longer embedding lets the head fit the source's quirks, which weakens the baseline.
         "radius": 3.0,
@@ -69,42 +57,13 @@ RECIPES: dict[str, Settings] = {
     },
 }
 
-# TPN's scores and its class-level loss both depend on the embedding's length.
-_TPN_FROM_SCRATCH: Settings = {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4}
-_TPN_PRETRAINED: dict[str, float] = {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0}
-_AUTO_PRETRAINED: Settings = {
-    "centre_domains": False,
-    "clusters": 0.4,
-    "sparse_tpn_weight": 0.6,
-    "threshold": 0.45,
-    "balance": 0.0,
-    "decay": 0.95,
-}
-_SLOW_ADDA: Settings = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0}
 
-_TPN_VARIANTS = ("tpn", "tpn-gen", "tpn-task")
-_FROM_SCRATCH_METHODS = {
-    **dict.fromkeys(_TPN_VARIANTS, _TPN_FROM_SCRATCH),
-    "auto": {"shots_weight": 0.25},
-    # At full weight these also force the target's class shares to match the source's.
-    "dc": {"weight": 0.2},
-    "jan": {"weight": 0.05},
-}
-_PRETRAINED_METHODS = {
-    **dict.fromkeys(_TPN_VARIANTS, _TPN_PRETRAINED),
-    "auto": _AUTO_PRETRAINED,
-    "adda": _SLOW_ADDA,
-    "mcc": {"weight": 1.0},
-}
-METHOD_RECIPES: dict[str, dict[str, Settings]] = {
-    "paper-network": _FROM_SCRATCH_METHODS,
-    "conv6": _FROM_SCRATCH_METHODS,
-    "adapter": _PRETRAINED_METHODS,
-    "fine-tuning": _PRETRAINED_METHODS
-    | dict.fromkeys(_TPN_VARIANTS, _TPN_PRETRAINED | {"temperature": 0.07}),
-}
-
-
-def steps_for(images: int) -> int:
-    """For a network trained from scratch: more images can teach more, at a falling rate."""
-    return min(3000, max(800, int(round(24 * images**0.5, -2))))
+def defaults(regime: Regime, backbone: str, images: int) -> Given:
+    presets = {} if backbone == CUSTOM else backbone_named(backbone).presets
+    if regime != "scratch":
+        return {**_RECIPES[regime], **presets}
+    if backbone == CUSTOM:
+        return {**SMALL_NETWORKS["lenet"].presets, "embedding_size": 64}
+    # More images can teach more, at a falling rate.
+    steps = min(3000, max(800, int(round(24 * images**0.5, -2))))
+    return {"steps": steps, "embedding_size": SMALL_NETWORKS[backbone].embedding_size, **presets}

@@ -3,29 +3,32 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from da_adapt.fit.feed import Feed
-from da_adapt.fit.training import Trained
-from da_adapt.judge.metrics import Predictions, accuracies, paired_difference, points
-from da_data import Domain
-
-_TARGET_IMAGES = 10_000
-_SOURCE_IMAGES = 2_000
+from da_adapt.judge.metrics import accuracies, paired_difference, points
+from da_adapt.run.candidate import Candidate
+from da_adapt.run.saved import SavedRun
+from da_train.selection import Predictions
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Both models' predictions for the images of `domain`."""
+    """Both models' predictions for the first images of a role, of which there are `total`."""
 
-    domain: Domain
+    role: str
+    total: int
+    truth: Tensor | None
     adapted: Predictions
     baseline: Predictions | None
 
     @property
     def labels(self) -> Tensor:
-        return torch.from_numpy(self.domain.required_labels())
+        assert self.truth is not None
+        return self.truth[: len(self.adapted.classes)]
+
+    @property
+    def images(self) -> str:
+        return images_compared(len(self.adapted.classes), self.total, self.role)
 
     @property
     def by_model(self) -> dict[str, Predictions]:
@@ -47,44 +50,21 @@ class Comparison:
         return right & ~was_right, was_right & ~right
 
 
-def compare(feed: Feed, adapted: Trained, baseline: Trained | None) -> dict[str, Comparison]:
-    """By role: all of the test set and, beside a baseline, samples of the source and the target."""
-    streamed = not feed.frozen and feed.plan.options.image_size > 64
-    limits = {"source": _SOURCE_IMAGES // (8 if streamed else 1), "target": _TARGET_IMAGES}
-    comparisons = {}
-    for role, domain in feed.inputs:
-        if role == "test" or (baseline and role in limits):
-            chosen = feed.spread(role, limits.get(role, len(domain)))
-            ours = _predict(adapted, role, chosen)
-            theirs = None
-            if baseline:
-                theirs = ours if baseline is adapted else _predict(baseline, role, chosen)
-            comparisons[role] = Comparison(domain.select(chosen), ours, theirs)
-    return comparisons
+def images_compared(count: int, total: int, role: str) -> str:
+    return f"{count:,} {role} images" + f" (a sample of the {total:,})" * (count < total)
 
 
-def _predict(model: Trained, role: str, chosen: Tensor) -> Predictions:
-    best = model.feed.run(_Best(model), role, chosen)
-    return Predictions(best[:, 0].long(), best[:, 1])
+def compare(run: SavedRun, candidate: Candidate) -> dict[str, Comparison]:
+    """By role: `candidate` beside its baseline, if it has one."""
+    before = run.candidates[candidate.baseline].outputs.predictions if candidate.baseline else {}
+    return {
+        role: Comparison(role, run.size(role), run.labels(role), after, before.get(role))
+        for role, after in candidate.outputs.predictions.items()
+    }
 
 
-class _Best(nn.Module):
-    """The top class and its probability, so that a pass keeps two numbers an image."""
-
-    def __init__(self, model: Trained):
-        super().__init__()
-        self.network, self.head = model.network, model.head
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        embeddings = self.network(inputs)
-        with torch.autocast(inputs.device.type, enabled=False):
-            confidence, labels = self.head(embeddings).softmax(1).max(1)
-        return torch.stack([labels.float(), confidence], 1)
-
-
-def test_metrics(test: Comparison, handed_over: bool) -> dict[str, Any]:
+def test_metrics(test: Comparison, classes: tuple[str, ...], handed_over: bool) -> dict[str, Any]:
     """Unprefixed keys describe the model that is shipped."""
-    classes = test.domain.classes
     metrics = adapted = accuracies(test.adapted.labels, test.labels, classes)
     if test.baseline is None:
         return metrics
@@ -96,12 +76,12 @@ def test_metrics(test: Comparison, handed_over: bool) -> dict[str, Any]:
     return metrics
 
 
-def verdict(comparisons: dict[str, Comparison], baseline_name: str) -> dict[str, Any]:
+def verdict(comparisons: dict[str, Comparison], baseline_name: str | None) -> dict[str, Any]:
     """Compare the adapted model with the baseline. Only test labels can prove a gain."""
     test, target = comparisons.get("test"), comparisons.get("target")
     if test and (changes := test.fixed_and_broken()):
         wins, losses = (int(flags.sum()) for flags in changes)
-        paired = paired_difference(wins, losses, len(test.domain))
+        paired = paired_difference(wins, losses, test.total)
         answer = paired.answer
         lead = {
             "better": f"The adapted model is better than {baseline_name}",
@@ -110,7 +90,7 @@ def verdict(comparisons: dict[str, Comparison], baseline_name: str) -> dict[str,
         }[answer]
         return {
             "answer": answer,
-            "text": f"{lead}: {points(paired.estimate)} points on {len(test.domain):,} test images "
+            "text": f"{lead}: {points(paired.estimate)} points on {test.images} "
             f"(95% interval {points(paired.low)} to {points(paired.high)}).",
             "difference": paired.estimate,
             "interval": [paired.low, paired.high],
@@ -120,10 +100,10 @@ def verdict(comparisons: dict[str, Comparison], baseline_name: str) -> dict[str,
     if target and (flags := target.changed()) is not None:
         count = int(flags.sum())
         changed = count / len(flags)
-        finding = f"agree on all {len(flags):,} target images, so accuracy on them did not move."
+        finding = f"agree on all {target.images}, so accuracy on them did not move."
         if count:
             finding = (
-                f"differ on {count:,} of {len(flags):,} target images, so accuracy on them moved "
+                f"differ on {count:,} of {target.images}, so accuracy on them moved "
                 f"by at most {points(changed).lstrip('+')} points, either way. "
                 "`da audit` finds out which way."
             )

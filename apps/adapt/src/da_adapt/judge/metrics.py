@@ -10,11 +10,6 @@ from torch import Tensor
 Z_95 = 1.959964
 
 
-class Predictions(NamedTuple):
-    labels: Tensor
-    confidence: Tensor
-
-
 class Difference(NamedTuple):
     """The adapted model's accuracy less the baseline's, with its 95% interval."""
 

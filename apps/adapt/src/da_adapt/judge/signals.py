@@ -18,11 +18,13 @@ def label_free_signals(
         return {}
     signals: dict[str, Any] = {
         "changed": _share(target.adapted.labels != target.baseline.labels),
-        "images": len(target.domain),
+        "images": len(target.adapted.classes),
     }
     pairs = {"": (source.adapted, target.adapted), "baseline_": (source.baseline, target.baseline)}
     for prefix, (on_source, on_target) in pairs.items():
-        shares = torch.bincount(on_target.labels, minlength=len(classes)) / len(target.domain)
+        shares = torch.bincount(on_target.labels, minlength=len(classes)) / len(
+            target.adapted.classes
+        )
         signals |= {
             f"{prefix}source_accuracy": _share(on_source.labels == source.labels),
             f"{prefix}confidence": float(on_target.confidence.mean()),
@@ -32,13 +34,13 @@ def label_free_signals(
     return signals
 
 
-def warnings_from(signals: dict[str, Any]) -> dict[str, str]:
+def warnings_from(signals: dict[str, Any], shares_given: bool) -> dict[str, str]:
     """Signs that adaptation failed, by name."""
     if not signals:
         return {}
     found = {}
     used, used_before = signals["effective_classes"], signals["baseline_effective_classes"]
-    if used < 0.6 * used_before:
+    if used < 0.6 * used_before and not shares_given:
         found["collapse"] = (
             f"its target predictions collapsed onto about {used:.1f} classes, "
             f"against the baseline's {used_before:.1f}"

@@ -6,16 +6,16 @@ import shlex
 from itertools import count
 from pathlib import Path
 
-from da_adapt.labelling.candidates import FOLDER, Candidates, kept_files
-from da_adapt.labelling.labelling import Labels
+from da_adapt.labelling.archive import FOLDER, Archive, kept_files
+from da_adapt.labelling.page import Labels
 from da_adapt.ship.predictions import as_text
 from da_backbones import write_atomically
 
 
-def offer_shots(candidates: Candidates, labels: Labels, run: Path) -> list[str]:
+def offer_shots(archive: Archive, labels: Labels, run: Path) -> list[str]:
     """Write the images that were given a class, and say how to train with them."""
     shots = {
-        candidates.images[position].name: candidates.classes[label]
+        archive.images[position].name: archive.classes[label]
         for position, label in sorted(labels.items())
         if isinstance(label, int)
     }
@@ -28,7 +28,7 @@ def offer_shots(candidates: Candidates, labels: Labels, run: Path) -> list[str]:
     csv.writer(table, quoting=csv.QUOTE_ALL).writerows([("path", "label"), *rows])
     write_atomically(listing, table.getvalue().encode("utf-8-sig", errors="replace"))
 
-    arguments = candidates.arguments
+    arguments = archive.arguments
     data = {role: arguments[role] or role.upper() for role in ("source", "target")}
     command = ["da", "adapt", *data.values(), "--labeled-target", str(listing.absolute())]
     if test := arguments.get("test"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from da_backbones import decode, write_atomically
+from da_backbones import ValueRange, decode, write_atomically
 
 _LOSSLESS_UP_TO = 64
 
@@ -29,9 +29,11 @@ def write_page(path: Path, package: str, template: str, **content: object) -> No
     )
 
 
-def reduced(image: str | bytes, side: int, quality: int = 80) -> tuple[bytes, str]:
+def reduced(
+    image: str | bytes, side: int, value_range: ValueRange | None, quality: int = 80
+) -> tuple[bytes, str]:
     """A file of the picture alone, no larger than `side` and without metadata, and its format."""
-    picture = decode(image, at_least=side).copy()
+    picture = decode(image, at_least=side, value_range=value_range).copy()
     picture.thumbnail((side, side), Image.Resampling.LANCZOS)
     picture.info = {}
     kind = "png" if max(picture.size) <= _LOSSLESS_UP_TO else "jpeg"
@@ -40,6 +42,6 @@ def reduced(image: str | bytes, side: int, quality: int = 80) -> tuple[bytes, st
     return file.getvalue(), kind
 
 
-def inline_image(image: str | bytes, side: int) -> str:
-    content, kind = reduced(image, side)
+def inline_image(image: str | bytes, side: int, value_range: ValueRange | None = None) -> str:
+    content, kind = reduced(image, side, value_range)
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

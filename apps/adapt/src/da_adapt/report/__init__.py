@@ -1,32 +1,42 @@
 """`report.html`: the verdict and its evidence, in one file that needs no script and no network."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from da_adapt.errors import UsageError
+from da_adapt.judge.outcome import Outcome
+from da_adapt.judge.table import candidate_table, selection_text
 from da_adapt.pages import write_page
 from da_adapt.report import curves, galleries, maps, summary, tables
-from da_adapt.report.maps import Embedded, gather
 
-if TYPE_CHECKING:
-    from da_adapt.ship.outputs import Outcome
-
-__all__ = ["Embedded", "gather", "write_report"]
+REPORT = "report.html"
 
 
-def write_report(outcome: "Outcome", path: Path) -> None:
+def write_report(run: Path) -> Path:
+    """From the folder of a finished run, and nothing else."""
+    outcome = Outcome.load(run)
+    metrics, path = outcome.metrics, run / REPORT
+    if metrics["format_version"] == 1:
+        if not path.exists():
+            raise UsageError(f"an earlier release made {run}, and kept too little for a new report")
+        return path
     write_page(
         path,
         __name__,
-        "report.html",
-        run=path.resolve().parent.name,
-        metrics=outcome.metrics,
-        names=outcome.names,
+        REPORT,
+        run=run.resolve().name,
+        metrics=metrics,
+        names={model: candidate.name for model, candidate in outcome.models.items()},
+        trained=outcome.adapted.trained,
+        reason=outcome.run.record["choice"]["reason"],
         auditable=bool(outcome.audited),
-        scale=summary.verdict_scale(outcome.metrics["verdict"]),
-        signals=summary.signal_rows(outcome.metrics["signals"]),
+        scale=summary.verdict_scale(metrics["verdict"]),
+        candidates=candidate_table(metrics),
+        selection=selection_text(metrics["selection"]),
+        signals=summary.signal_rows(metrics["signals"], outcome.adapted.trained),
         maps=maps.maps(outcome),
         behaviour=curves.behaviour(outcome),
-        losses=curves.losses(outcome.adapted.history.log),
+        losses=curves.losses(metrics["log"]),
         classes=tables.by_class(outcome),
-        galleries=galleries.galleries(outcome),
+        galleries=list(galleries.galleries(outcome)),
     )
+    return path

@@ -1,33 +1,29 @@
 """What changed over training: the predictions on fixed images, and the losses."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from da_adapt.fit.training import watched_positions
+from da_adapt.judge.outcome import Outcome
 from da_adapt.report.charts import Chart, Series, chart
 from da_adapt.report.colours import ADAPTED, BASELINE, SOURCE, TARGET, class_colour
-
-if TYPE_CHECKING:
-    from da_adapt.ship.outputs import Outcome
 
 _MOST_CLASSES = 10
 
 Snapshots = dict[int, dict[str, Tensor]]
 
 
-def behaviour(outcome: "Outcome") -> list[Chart]:
-    snapshots = dict(sorted(outcome.adapted.history.snapshots.items()))
+def behaviour(outcome: Outcome) -> list[Chart]:
+    snapshots = outcome.adapted.outputs.snapshots
     if not snapshots:
         return []
-    inputs = outcome.feed.inputs
-    role = "target" if inputs.target else "test" if inputs.test else None
+    run = outcome.run
+    role = next(filter(run.size, ("target", "test")), None)
     charts = [_confidence(snapshots, role)]
     if role:
-        charts.append(_class_shares(snapshots, role, inputs.source.classes))
-    if inputs.test:
+        charts.append(_class_shares(snapshots, role, run.classes))
+    if run.size("test"):
         charts.append(_pseudo_label_error(snapshots, outcome))
     return charts
 
@@ -69,9 +65,8 @@ def _class_shares(snapshots: Snapshots, role: str, classes: tuple[str, ...]) -> 
     return chart("Class shares", note, lines, percent=True)
 
 
-def _pseudo_label_error(snapshots: Snapshots, outcome: "Outcome") -> Chart:
-    watched = watched_positions(outcome.feed)["test"]
-    truth = outcome.feed.labels["test"][watched]
+def _pseudo_label_error(snapshots: Snapshots, outcome: Outcome) -> Chart:
+    truth = outcome.comparisons["test"].labels[outcome.adapted.outputs.final["test_positions"]]
 
     def wrong(snapshot: dict[str, Tensor]) -> Tensor:
         return snapshot["test_labels"] != truth
@@ -83,8 +78,8 @@ def _pseudo_label_error(snapshots: Snapshots, outcome: "Outcome") -> Chart:
         Series("all", ADAPTED, _means(snapshots, wrong)),
         Series("the surer half", TARGET, _means(snapshots, wrong_though_sure)),
     ]
-    if before := outcome.embedded.get("baseline"):
-        level = _means({0: before, max(snapshots): before}, wrong)
+    if before := outcome.models.get("baseline"):
+        level = _means(dict.fromkeys((0, max(snapshots)), before.outputs.final), wrong)
         lines.append(Series("finished baseline", BASELINE, level, dashed=True))
     note = f"How often the model's own labels are wrong, on {len(truth):,} test images."
     return chart("Pseudo-label error", note, lines, percent=True)

@@ -1,19 +1,22 @@
 """The images worth a look: those whose prediction changed, and the least confident."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from da_adapt.judge.evidence import Comparison
+from da_adapt.judge.outcome import Outcome
 from da_adapt.labelling import DEFAULT_IMAGES
 from da_adapt.pages import inline_image
+from da_adapt.read.inputs import Inputs
+from da_adapt.run.folder import read_json, write_json
 from da_data import read_each
 
-if TYPE_CHECKING:
-    from da_adapt.ship.outputs import Outcome
-
 _TILES, _SIDE = 12, 160
+_PICTURES = "pictures.json"
 
 
 class Tile(NamedTuple):
@@ -32,55 +35,64 @@ class Gallery(NamedTuple):
     """Those that an audit asks about. Seeing their predictions first would spoil it."""
 
 
-def galleries(outcome: "Outcome") -> list[Gallery]:
-    comparisons, classes = outcome.comparisons, outcome.feed.inputs.source.classes
-    audited = {comparisons["target"].domain.digests[i] for i in outcome.audited[:DEFAULT_IMAGES]}
+def galleries(outcome: Outcome) -> Iterator[Gallery]:
+    kept, classes = read_json(outcome.run.path / _PICTURES), outcome.run.classes
+    for title, note, of, folded_by_index in _chosen(outcome):
+        gallery = Gallery(title, note, [], [])
+        for index, folded in folded_by_index.items():
+            if shown := kept.get(f"{of.role} {index}"):
+                truth = None if of.truth is None else classes[of.truth[index]]
+                said = {
+                    model: (classes[given.labels[index]], float(given.confidence[index]))
+                    for model, given in of.by_model.items()
+                }
+                tile = Tile(shown["picture"], shown["name"], truth, said)
+                (gallery.folded if folded else gallery.tiles).append(tile)
+        yield gallery
 
-    def gallery(title: str, note: str, of: Comparison, chosen: list[int]) -> Gallery:
-        made = Gallery(title, note, [], [])
-        pictures = read_each(of.domain, lambda image: inline_image(image, _SIDE), chosen)
+
+def keep_pictures(outcome: Outcome, inputs: Inputs) -> None:
+    """Store the galleries' thumbnails, so that the report can be written without the data."""
+    if (path := outcome.run.path / _PICTURES).exists():
+        return
+    kept = {}
+    for _, _, of, chosen in _chosen(outcome):
+        domain = dict(inputs)[of.role]
+        pictures = read_each(
+            domain, partial(inline_image, side=_SIDE, value_range=domain.value_range), list(chosen)
+        )
         for index, picture in zip(chosen, pictures, strict=True):
             if isinstance(picture, str):  # A file may have been removed since training.
-                tiles = made.folded if of.domain.digests[index] in audited else made.tiles
-                tiles.append(_tile(of, index, picture, classes))
-        return made
+                name = "/".join(PurePath(domain.image_name(index)).parts[-2:])
+                kept[f"{of.role} {index}"] = {"name": name, "picture": picture}
+    write_json(path, kept)
 
-    def sampled(title: str, what: str, of: Comparison, flags: Tensor) -> Gallery:
-        # Images are ordered by hash, so the first are a fair sample.
-        found = sorted(
-            flags.nonzero()[:, 0].tolist(), key=lambda i: of.domain.digests[i] in audited
-        )
-        shown = f" A sample of {_TILES} is shown." if len(found) > _TILES else ""
-        return gallery(
-            title, f"{len(found):,} of {len(flags):,} {what}.{shown}", of, found[:_TILES]
-        )
 
-    made = []
-    test, target = comparisons.get("test"), comparisons.get("target")
+def _chosen(outcome: Outcome) -> Iterator[tuple[str, str, Comparison, dict[int, bool]]]:
+    """Each gallery's title, note and images, with whether an audit asks about each."""
+    test, target = (outcome.comparisons.get(role) for role in ("test", "target"))
+    digests = {of.role: outcome.run.digests(of.role) for of in (test, target) if of}
+    audited = {digests["target"][index] for index in outcome.audited[:DEFAULT_IMAGES]}
+
+    def marked(of: Comparison, indices: Tensor) -> dict[int, bool]:
+        return {index: digests[of.role][index] in audited for index in indices.tolist()}
+
+    flagged = []
     if test and (changes := test.fixed_and_broken()):
-        fixed, broken = changes
-        made.append(sampled("Fixed", "test images went from wrong to right", test, fixed))
-        made.append(sampled("Broken", "test images went from right to wrong", test, broken))
+        flagged.append(("Fixed", "went from wrong to right", test, changes[0]))
+        flagged.append(("Broken", "went from right to wrong", test, changes[1]))
     if target and (changed := target.changed()) is not None:
-        made.append(sampled("Changed", "target images were given another class", target, changed))
+        flagged.append(("Changed", "were given another class", target, changed))
+    for title, what, of, flags in flagged:
+        found = marked(of, flags.nonzero()[:, 0])
+        # Images are ordered by hash, so the first are a fair sample.
+        first = {index: found[index] for index in sorted(found, key=found.__getitem__)[:_TILES]}
+        cut = f" A sample of {_TILES} is shown." * (len(found) > _TILES)
+        yield title, f"{len(found):,} of {of.images} {what}.{cut}", of, first
     if shown := target or test:
         note = (
-            f"The {'target' if target else 'test'} images that {outcome.names['adapted']} is least "
-            "sure of. Look for bad files, and for classes that the source lacks."
+            f"The {shown.role} images that {outcome.adapted.name} is least sure of. "
+            "Look for bad files, and for classes that the source lacks."
         )
-        least = shown.adapted.confidence.argsort(stable=True)[:_TILES].tolist()
-        made.append(gallery("Least confident", note, shown, least))
-    return made
-
-
-def _tile(of: Comparison, index: int, picture: str, classes: tuple[str, ...]) -> Tile:
-    labels = of.domain.labels
-    return Tile(
-        picture,
-        "/".join(PurePath(of.domain.image_name(index)).parts[-2:]),
-        None if labels is None else classes[labels[index]],
-        {
-            model: (classes[int(given.labels[index])], float(given.confidence[index]))
-            for model, given in of.by_model.items()
-        },
-    )
+        least = shown.adapted.confidence.argsort(stable=True)[:_TILES]
+        yield "Least confident", note, shown, marked(shown, least)

@@ -8,7 +8,7 @@ _SIGNALS = {
     "confidence": (
         "Confidence on the target",
         "{:.1%}",
-        "Self-training raises it, right or wrong.",
+        "The mean probability of the predicted class. Self-training raises it, right or wrong.",
     ),
     "effective_classes": (
         "Classes in effective use",
@@ -59,10 +59,12 @@ def verdict_scale(verdict: dict[str, Any]) -> Scale | None:
     )
 
 
-def signal_rows(signals: dict[str, Any]) -> list[SignalRow]:
+def signal_rows(signals: dict[str, Any], trained: bool) -> list[SignalRow]:
     """Every number that both models have. One without a description goes by its key."""
     rows = []
     for key, value in signals.items():
+        if key == "source_accuracy" and not trained:
+            continue  # A solver's model is made for the target alone, so a fall means nothing.
         if isinstance(before := signals.get(f"baseline_{key}"), float):
             name, style, note = _SIGNALS.get(
                 key, (key.replace("_", " ").capitalize(), "{:.3g}", "")

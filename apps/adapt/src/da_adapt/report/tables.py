@@ -1,14 +1,12 @@
 """Results class by class. With many classes, only those that matter most are listed."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from da_adapt.judge.evidence import Comparison
-
-if TYPE_CHECKING:
-    from da_adapt.ship.outputs import Outcome
+from da_adapt.judge.outcome import Outcome
 
 _MOST_ROWS = 40
 _WHOLE_MATRIX_UP_TO, _CLASSES_IN_A_PART = 32, 20
@@ -34,8 +32,8 @@ class ByClass(NamedTuple):
     matrices: dict[str, Matrix]
 
 
-def by_class(outcome: "Outcome") -> ByClass | None:
-    classes = outcome.feed.inputs.source.classes
+def by_class(outcome: Outcome) -> ByClass | None:
+    classes = outcome.run.classes
     if test := outcome.comparisons.get("test"):
         return _against_labels(test, classes)
     if target := outcome.comparisons.get("target"):
@@ -58,7 +56,7 @@ def _against_labels(test: Comparison, classes: tuple[str, ...]) -> ByClass:
 def _against_each_other(target: Comparison, classes: tuple[str, ...]) -> ByClass:
     predicted = {model: given.labels for model, given in target.by_model.items()}
     counts = {model: labels.bincount(minlength=len(classes)) for model, labels in predicted.items()}
-    shares = {model: count / len(target.domain) for model, count in counts.items()}
+    shares = {model: count / len(target.adapted.classes) for model, count in counts.items()}
     before = predicted.pop("baseline", None)
     matrices = {} if before is None else _matrices(before, predicted, classes)
     everything = torch.ones(len(classes), dtype=torch.bool)

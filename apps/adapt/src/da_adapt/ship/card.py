@@ -7,7 +7,10 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from da_backbones import CUSTOM, SMALL_NETWORKS, Classifier, write_atomically
+from da_adapt.settings.request import AUTO_SOLVED
+from da_backbones import CUSTOM, write_atomically
+from da_backbones.pretrained import Weights
+from da_backbones.registry import registered
 from da_backbones.storage import Config
 
 CARD = "README.md"
@@ -21,16 +24,22 @@ _ROLES = {
     "shots": "Target, labelled",
     "test": "Test",
 }
+_HEADS = {
+    "linear": "linear",
+    "prototypes": "nearest prototype",
+    "mixture": "a vote of linear heads",
+}
 _METRICS = {"accuracy": "Accuracy", "mean_class_accuracy": "Mean class accuracy"}
 
 
-def write_card(model: Classifier, folder: Path) -> None:
+def write_card(config: Config, folder: Path) -> None:
     """Write `README.md`, with an example that runs in `folder`."""
-    write_atomically(folder / CARD, card_text(model.config).encode())
+    write_atomically(folder / CARD, card_text(config).encode())
 
 
 def card_text(config: Config) -> str:
-    base = _base_model(config.architecture.backbone)
+    backbone = config.architecture.backbone
+    base = None if backbone == CUSTOM else registered(backbone).weights
     blocks = [
         f"---\n{_metadata(config, base).to_yaml()}\n---",
         *_summary(config, base),
@@ -48,16 +57,7 @@ def loading_from_hub(card: str, repo_id: str) -> str:
     return card.replace(f"\n{_LOAD}{_HERE}", f'\n{_LOAD}"{repo_id}"')
 
 
-def _base_model(backbone: str) -> str | None:
-    if backbone == CUSTOM or backbone in SMALL_NETWORKS:
-        return None
-    import timm
-
-    published = timm.models.get_pretrained_cfg(backbone.removeprefix("timm/"))
-    return published.hf_hub_id if published else None
-
-
-def _metadata(config: Config, base: str | None) -> ModelCardData:
+def _metadata(config: Config, base: Weights | None) -> ModelCardData:
     info = config.info
     test = info.get("data", {}).get("test", {}).get("name")
     results = [
@@ -76,16 +76,17 @@ def _metadata(config: Config, base: str | None) -> ModelCardData:
         library_name="da-backbones",
         pipeline_tag="image-classification",
         tags=["domain-adaptation", *([info["method"]] if "method" in info else [])],
-        base_model=base,
+        base_model=base.repo_id if base else None,
         model_name=f"{info.get('method', 'classifier')}-{config.architecture.backbone}",
         eval_results=results or None,
     )
 
 
-def _summary(config: Config, base: str | None) -> Iterator[str]:
+def _summary(config: Config, base: Weights | None) -> Iterator[str]:
     backbone, pixels = config.architecture.backbone, config.preprocessing
     if base:
-        origin = f"{_text(backbone)}, from the weights of {_text(base)}"
+        origin = f"{_text(backbone)}, from the weights of {_text(base.repo_id or 'timm')}"
+        origin += f" (licence: {_text(base.licence or 'not stated')})"
     elif backbone == CUSTOM:
         origin = "a module of the author's, whose code is not included"
     else:
@@ -99,7 +100,7 @@ def _summary(config: Config, base: str | None) -> Iterator[str]:
         ("Property", "Value"),
         ("Method", _text(config.info.get("method", "not recorded"))),
         ("Backbone", origin),
-        ("Head", "nearest prototype" if config.head["type"] == "prototypes" else "linear"),
+        ("Head", _HEADS[config.head["type"]]),
         ("Input", f"any picture, resized to {pixels.size}×{pixels.size} {colour}"),
         ("Classes", names),
     )
@@ -142,7 +143,7 @@ def _results(info: dict[str, Any]) -> Iterator[str]:
     titles = _METRICS | {"baseline_accuracy": f"Accuracy of the baseline ({baseline})"}
     rows = [(title, f"{results[key]:.1%}") for key, title in titles.items() if key in results]
     yield _table(("On the test images", "Value"), *rows)
-    protocol = "One run, scored at its last step. Test labels played no part in training."
+    protocol = "One run, scored once, at its end. Test labels played no part in making it."
     if "target" in info.get("data", {}):
         protocol += " Test images may be among the unlabelled target images."
     yield f"Protocol: {protocol}"
@@ -150,11 +151,17 @@ def _results(info: dict[str, Any]) -> Iterator[str]:
         yield _text(info["protocol"])
 
 
-def _limits(config: Config, base: str | None) -> Iterator[str]:
+def _limits(config: Config, base: Weights | None) -> Iterator[str]:
+    confidence = "A confidence is the head's probability for the label. It is not calibrated."
+    if config.info.get("algorithm") == AUTO_SOLVED:
+        confidence = (
+            "A confidence estimates the probability that the label is right, for pictures like "
+            "the target's and with its class shares. No test label checked that estimate."
+        )
     limits = [
         "Every picture gets one of the model's classes, even one that shows none of them.",
         "Accuracy on pictures unlike those it was trained on is unknown.",
-        "Confidences are not calibrated probabilities.",
+        confidence,
         "The terms of the training data" + " and of the base model" * bool(base) + " may apply.",
     ]
     yield "## Limits"

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 
 from da_losses import domain_loss, fooling_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, Stage, Update, View
+from da_train.method import Batch, Method, Pace, Presets, Share, Stage, Update, View
 from da_train.networks import ADVERSARY, Discriminator
 from da_train.teacher import Teacher
+
+_SLOW = {"pretrain": 0.4, "rate": 0.1, "discriminator_rate": 10.0}
 
 
 @dataclass(frozen=True)
 class ADDAConfig:
-    pretrain: float = 0.55
+    pretrain: Share = 0.55
     """The share of the steps on the source alone."""
     rate: float = 0.6
     """A factor on the learning rate after that."""
@@ -27,6 +30,7 @@ class ADDAConfig:
 class ADDA(Method[ADDAConfig]):
     Config = ADDAConfig
     summary = "after source training, the encoder makes targets pass for a frozen copy's sources"
+    presets: ClassVar[Presets] = {"frozen": _SLOW, "fine-tuning": _SLOW}
 
     def build(self) -> None:
         super().build()

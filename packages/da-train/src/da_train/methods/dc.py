@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch.nn.functional import cross_entropy
 
 from da_losses import domain_confusion_loss, domain_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, Update
+from da_train.method import Batch, Method, Pace, Presets, Update
 from da_train.networks import ADVERSARY, Discriminator
 
 
@@ -22,6 +23,8 @@ class DomainConfusionConfig:
 class DomainConfusion(Method[DomainConfusionConfig]):
     Config = DomainConfusionConfig
     summary = "the encoder leaves a domain discriminator undecided"
+    # At full weight it also forces the target's class shares to match the source's.
+    presets: ClassVar[Presets] = {"scratch": {"weight": 0.2}}
 
     def build(self) -> None:
         super().build()

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from da_losses import entropy_loss, kl_loss
 from da_train.context import Context
-from da_train.method import Batch, Stage, Update
+from da_train.method import Batch, Share, Stage, Update
 from da_train.methods.vada import VADABase, VADAConfig
 from da_train.teacher import Teacher
 
 
 @dataclass(frozen=True)
 class DIRTTConfig(VADAConfig):
-    refine: float = 0.4
+    refine: Share = 0.4
     """The share of the steps, after vada's, on the target alone."""
     teacher_weight: float = 0.1
     """The paper's β, which it sets equal to `target_weight`."""

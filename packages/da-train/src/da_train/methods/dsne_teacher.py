@@ -6,21 +6,21 @@ from typing import Literal
 
 from da_losses import consistency_loss, pseudo_label_loss, pseudo_labels
 from da_train.context import Context
-from da_train.method import Batch, Stage, Update
+from da_train.method import Batch, Share, Stage, Update
 from da_train.methods.dsne import DSNEBase, DSNEConfig
 from da_train.teacher import Teacher
 
 
 @dataclass(frozen=True)
 class DSNETeacherConfig(DSNEConfig):
-    supervised: float = 0.25
+    supervised: Share = 0.25
     """The share of the steps before the teacher starts."""
     consistency: Literal["confident", "squared"] = "confident"
     """`squared` is the authors' form (they weight it 50); `confident` is cross-entropy to the
     teacher's label where its probability passes `threshold`."""
     consistency_weight: float = 1.0
-    threshold: float = 0.9
-    decay: float = 0.99
+    threshold: Share = 0.9
+    decay: Share = 0.99
 
 
 class DSNETeacher(DSNEBase[DSNETeacherConfig]):

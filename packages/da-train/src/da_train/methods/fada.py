@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from da_losses import pair_confusion_loss, pair_group_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, Stage, Update
+from da_train.method import Batch, Method, Pace, Share, Stage, Update
 from da_train.networks import ADVERSARY, PairDiscriminator
 
 
@@ -17,7 +17,7 @@ from da_train.networks import ADVERSARY, PairDiscriminator
 class FADAConfig:
     weight: float = 0.2
     """The paper's γ, on the confusion of pairs."""
-    pretrain: float = 0.2
+    pretrain: Share = 0.2
     """The share of the steps on the source alone."""
     discriminate: float = 0.1
     """The share that follows, in which only the discriminator learns."""

@@ -27,6 +27,7 @@ class GenerateToAdaptConfig:
 class GenerateToAdapt(Method[GenerateToAdaptConfig]):
     Config = GenerateToAdaptConfig
     summary = "small images: a generator must draw source-like images from both domains' embeddings"
+    needs_pixels = True
 
     def build(self) -> None:
         super().build()

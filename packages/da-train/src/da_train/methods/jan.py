@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch.nn.functional import cross_entropy
 
 from da_losses import joint_mmd_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Update
+from da_train.method import Batch, Method, Presets, Update
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class JANConfig:
 class JAN(Method[JANConfig]):
     Config = JANConfig
     summary = "maximum mean discrepancy between joint distributions of embedding and prediction"
+    # At full weight it also forces the target's class shares to match the source's.
+    presets: ClassVar[Presets] = {"scratch": {"weight": 0.05}}
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         source, target = ctx.embed(self.encoder, batch.source, batch.target)

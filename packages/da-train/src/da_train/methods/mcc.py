@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch.nn.functional import cross_entropy
 
 from da_losses import class_confusion_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Update
+from da_train.method import Batch, Method, Presets, Update
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class MCCConfig:
 class MCC(Method[MCCConfig]):
     Config = MCCConfig
     summary = "lessens the confusion between classes in the target's predictions"
+    presets: ClassVar[Presets] = {"frozen": {"weight": 1.0}, "fine-tuning": {"weight": 1.0}}
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         source, target = ctx.embed(self.encoder, batch.source, batch.target)

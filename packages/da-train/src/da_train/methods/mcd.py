@@ -15,14 +15,14 @@ from torch.nn.functional import cross_entropy
 from da_backbones import Head
 from da_losses import disagreement_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Stage, TrainingSet, Update
+from da_train.method import Batch, Method, Share, Stage, TrainingSet, Update
 
 
 @dataclass(frozen=True)
 class MCDConfig:
     weight: float = 1.0
     encoder_steps: int = 4
-    pretrain: float = 0.1
+    pretrain: Share = 0.1
     """The share of the steps on the source alone."""
 
 

@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from da_losses import least_squares_loss, pseudo_label_loss, pseudo_labels
 from da_train.context import Context
 from da_train.image_networks import GAN, ImageDiscriminator, Translator, small_image_shape
-from da_train.method import Batch, Method, Pace, Update
+from da_train.method import Batch, Method, Pace, Share, Update
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class SBADAGANConfig:
     """On the target classifier's loss against the self-labels."""
     mix: float = 0.5
     """The source classifier's share of the mix."""
-    threshold: float = 0.9
+    threshold: Share = 0.9
     self_label_from: float = 0.5
     """The share of the steps before self-labelling starts."""
     width: int = 32
@@ -38,6 +38,7 @@ class SBADAGANConfig:
 class SBADAGAN(Method[SBADAGANConfig]):
     Config = SBADAGANConfig
     summary = "small images: redraws each domain in the other's style, and classifies in both"
+    needs_pixels = True
 
     def build(self) -> None:
         super().build()

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from da_backbones import Head
 from da_losses import class_balance_loss, consistency_loss, pseudo_labels
 from da_train.context import Context
-from da_train.method import Batch, Method, TrainingSet, Update
+from da_train.method import Batch, Method, Share, TrainingSet, Update
 from da_train.teacher import Teacher
 
 
@@ -20,8 +20,8 @@ class SelfEnsemblingConfig:
     """The paper has 3, for a far longer schedule."""
     balance_weight: float = 0.005
     """Relative to the consistency."""
-    threshold: float = 0.968
-    decay: float = 0.99
+    threshold: Share = 0.968
+    decay: Share = 0.99
 
 
 class SelfEnsembling(Method[SelfEnsemblingConfig]):

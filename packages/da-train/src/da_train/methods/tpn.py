@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from torch import nn
 from torch.nn.functional import cross_entropy
@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from da_backbones import Head, PrototypeSet
 from da_losses import tpn_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Stage, TrainingSet, Update
+from da_train.method import Batch, Method, Presets, Share, Stage, TrainingSet, Update
 from da_train.prototypes import PrototypeMemory, prototype_head
 
 
@@ -21,9 +21,9 @@ class TPNConfig:
     beta: float = 1.0
     """The weight of the sample-level loss, Eq. 7."""
     kernel: Literal["linear", "gaussian"] = "linear"
-    threshold: float = 0.6
+    threshold: Share = 0.6
     temperature: float = 1.0
-    pretrain: float = 0.1
+    pretrain: Share = 0.1
     """The share of the steps on the source alone."""
     prototypes: PrototypeSet = "combined"
     """The set that classifies."""
@@ -32,6 +32,12 @@ class TPNConfig:
 class TPN(Method[TPNConfig]):
     Config = TPNConfig
     summary = "aligns the two domains' class prototypes, and the scores that they give"
+    # The scores and the class-level loss both depend on the embedding's length.
+    presets: ClassVar[Presets] = {
+        "scratch": {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4},
+        "frozen": {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0},
+        "fine-tuning": {"radius": 1.0, "temperature": 0.07, "feature_dropout": 0.0},
+    }
     terms: tuple[str, ...] = ("general", "task")
 
     def build(self) -> None:

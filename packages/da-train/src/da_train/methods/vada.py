@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy, normalize
 from da_backbones import Head
 from da_losses import domain_loss, entropy_loss, kl_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, TrainingSet, Update
+from da_train.method import Batch, Method, Pace, Share, TrainingSet, Update
 from da_train.networks import ADVERSARY, Discriminator
 from da_train.teacher import Teacher
 
@@ -25,9 +25,9 @@ class VADAConfig:
     source_weight: float = 1.0
     target_weight: float = 0.1
     """The paper has 0.01 here and for the domain, over a far longer schedule."""
-    radius: float = 0.1
-    """A perturbation's size relative to its input's spread, to suit pixels and features alike."""
-    decay: float = 0.99
+    perturbation: float = 0.1
+    """Its size relative to its input's spread, to suit pixels and features alike."""
+    decay: Share = 0.99
     """Of the average of the weights, which is what ships."""
     width: int = 100
     """Of the discriminator's hidden layers."""
@@ -76,9 +76,10 @@ class VADABase(Method[ConfigT]):
         inputs = torch.cat(views)
         pixels = inputs.flatten(1)
         spread: Tensor = (pixels - pixels.mean(1, keepdim=True)).norm(dim=1, keepdim=True)
+        length = self.config.perturbation * spread
 
         def perturbed(directions: Tensor) -> Tensor:
-            return inputs + (self.config.radius * spread * normalize(directions)).view(inputs.shape)
+            return inputs + (length * normalize(directions)).view(inputs.shape)
 
         # One power iteration. It probes at full length: the paper's 1e-6 vanishes in bfloat16.
         noise = torch.cat([ctx.share(ctx.noise(pixels.shape[1])) for _ in views])

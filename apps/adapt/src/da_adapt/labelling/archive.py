@@ -5,19 +5,21 @@ import io
 import json
 import zipfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from PIL import Image
 
 from da_adapt.errors import UsageError
-from da_adapt.labelling.interval import Population
+from da_adapt.judge.evidence import images_compared
+from da_adapt.judge.interval import Population
+from da_adapt.judge.outcome import Outcome
 from da_adapt.pages import inline_image, reduced
-from da_backbones import write_atomically
+from da_adapt.read.inputs import Inputs
+from da_adapt.run.saved import finished_metrics
+from da_backbones import ValueRange, write_atomically
 from da_data import Domain, draw_shots, read_each
-
-if TYPE_CHECKING:
-    from da_adapt.ship.outputs import Outcome
 
 FOLDER = "audit"
 DEFAULT_IMAGES = 50
@@ -29,20 +31,20 @@ _EXAMPLES_UP_TO_CLASSES = 100
 _EXAMPLE_SIDE = 80
 
 
-class Candidate(NamedTuple):
+class Disagreement(NamedTuple):
     name: str
     adapted: int
     baseline: int
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Archive:
     key: str
     """Tells this audit's labels from another's."""
     classes: list[str]
     examples: list[str]
     """A source picture of each class, or none."""
-    images: list[Candidate]
+    images: list[Disagreement]
     """In random order, so that the first few are a uniform sample too."""
     population: Population
     baseline_method: str
@@ -50,12 +52,15 @@ class Candidates:
     arguments: dict[str, str | None]
     """How the command line names the data of each role; `None` where it cannot."""
 
+    @property
+    def compared(self) -> str:
+        return images_compared(self.population.compared, self.population.images, "target")
+
     @classmethod
     def load(cls, run: Path) -> Self:
         archive = run / FOLDER / _ARCHIVE
         if not archive.exists():
-            if not (run / "metrics.json").exists():
-                raise UsageError(f"{run} holds no finished run; give the --out of `da adapt`")
+            finished_metrics(run)
             raise UsageError(
                 f"{run} has nothing to audit: there is no {FOLDER}/{_ARCHIVE}, which a run writes "
                 "when it has a TARGET, and a baseline beside the adapted model"
@@ -64,7 +69,7 @@ class Candidates:
             loaded = cls(**json.loads(kept_files(run, [_MANIFEST])[0]))
         except (TypeError, json.JSONDecodeError) as error:
             raise UsageError(f"{archive} was written by another version") from error
-        images = [Candidate(*image) for image in loaded.images]
+        images = [Disagreement(*image) for image in loaded.images]
         return replace(loaded, images=images, population=Population(*loaded.population))
 
 
@@ -77,34 +82,39 @@ def kept_files(run: Path, names: list[str]) -> list[bytes]:
         raise UsageError(f"{path} is damaged: {error}") from error
 
 
-def save_candidates(outcome: "Outcome", run: Path) -> None:
+def save_archive(outcome: Outcome, inputs: Inputs) -> None:
     """Keep a uniform sample of the distinct target images on which the two models disagree."""
-    inputs, target = outcome.feed.inputs, outcome.comparisons.get("target")
-    if not (inputs.target and target and "baseline" in target.by_model):
+    path, target = outcome.run.path / FOLDER / _ARCHIVE, outcome.comparisons.get("target")
+    if path.exists() or not (inputs.target and target and "baseline" in target.by_model):
         return
     order = outcome.audited
-    drawn, digests = order[:_MOST_IMAGES], target.domain.digests
+    drawn, digests = order[:_MOST_IMAGES], inputs.target.digests[: len(target.adapted.classes)]
     classes = list(inputs.source.classes)
     key = hashlib.sha256(repr([classes, [digests[i] for i in drawn]]).encode()).hexdigest()[:6]
     tested = set(inputs.test.digests if inputs.test else ())
     arguments = {role: _argument(domain) for role, domain in inputs}
 
-    images: list[Candidate] = []
+    images: list[Disagreement] = []
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for index, copy in zip(drawn, read_each(target.domain, _copy, drawn), strict=True):
+    # A bare ZipInfo has a fixed date, so the same run gives the same bytes.
+    with zipfile.ZipFile(file, "w") as packed:
+        for index, copy in zip(
+            drawn,
+            read_each(inputs.target, partial(_copy, inputs.target.value_range), drawn),
+            strict=True,
+        ):
             if isinstance(copy, Exception):
                 continue  # Removed since training, which says nothing of either model.
             name = f"audit-{key}-{len(images) + 1:03}.{copy.suffix}"
-            archive.writestr(name, copy.content)
+            packed.writestr(zipfile.ZipInfo(name), copy.content)
             said = {model: int(given.labels[index]) for model, given in target.by_model.items()}
-            images.append(Candidate(name, **said))
+            images.append(Disagreement(name, **said))
             if not copy.exact and digests[index] in tested:
                 # As a shot, a reduced copy would slip past the check for leaks into the test set.
                 arguments["test"] = None
         if drawn and not images:
-            raise UsageError(f"the images of {target.domain.name} can no longer be read")
-        candidates = Candidates(
+            raise UsageError(f"the images of {inputs.target.name} can no longer be read")
+        archive = Archive(
             key,
             classes,
             _examples(inputs.source),
@@ -114,8 +124,8 @@ def save_candidates(outcome: "Outcome", run: Path) -> None:
             outcome.metrics["handed_over_baseline"],
             arguments,
         )
-        archive.writestr(_MANIFEST, json.dumps(vars(candidates)))
-    write_atomically(run / FOLDER / _ARCHIVE, file.getvalue())
+        packed.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(vars(archive)))
+    write_atomically(path, file.getvalue())
 
 
 class _Copy(NamedTuple):
@@ -124,10 +134,10 @@ class _Copy(NamedTuple):
     exact: bool
 
 
-def _copy(image: str | bytes) -> _Copy:
+def _copy(value_range: ValueRange | None, image: str | bytes) -> _Copy:
     content = Path(image).read_bytes() if isinstance(image, str) else image
-    if len(content) > _COPIED_UP_TO_BYTES:
-        return _Copy(*reduced(content, _REDUCED_SIDE, quality=88), exact=False)
+    if len(content) > _COPIED_UP_TO_BYTES or value_range:
+        return _Copy(*reduced(content, _REDUCED_SIDE, value_range, quality=88), exact=False)
     with Image.open(io.BytesIO(content)) as picture:
         return _Copy(content, str(picture.format).lower(), exact=True)
 
@@ -137,7 +147,9 @@ def _examples(source: Domain) -> list[str]:
         return []
     drawn = draw_shots(source, 1, seed=0)
     by_class = drawn.required_labels().argsort().tolist()
-    pictures = read_each(drawn, lambda image: inline_image(image, _EXAMPLE_SIDE), by_class)
+    pictures = read_each(
+        drawn, lambda image: inline_image(image, _EXAMPLE_SIDE, source.value_range), by_class
+    )
     return [picture if isinstance(picture, str) else "" for picture in pictures]
 
 

@@ -1,11 +1,11 @@
-"""The default: a teacher labels the target. TPN's and d-SNE's losses can join it.
+"""A teacher labels the target. TPN's and d-SNE's losses can join it.
 
 All domains share one pass, so that a target with missing classes cannot skew BatchNorm.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,21 +13,18 @@ from torch.nn.functional import cross_entropy, normalize
 
 from da_backbones import Head
 from da_losses import PseudoLabels, dsne_loss, pseudo_label_loss, tpn_loss
-from da_train.clusters import ClusterLabels
 from da_train.context import Context
 from da_train.guide import Guide, find_guide
-from da_train.method import Batch, Method, Stage, TrainingSet, Update, View
+from da_train.method import Batch, Method, Presets, Share, Stage, TrainingSet, Update, View
 from da_train.teacher import Teacher
 
 _TPN_TEMPERATURE = 0.2
 _SHARE_MEMORY = 0.98
-_THRESHOLD_WITHOUT_TRUST = 0.9
-"""Where clusters add nothing, a pretrained model is near its best and doubtful labels harm."""
 
 
 @dataclass(frozen=True)
-class AutoConfig:
-    pretrain: float = 0.03
+class TeacherConfig:
+    pretrain: Share = 0.03
     """The share of the steps on labelled images alone."""
     ramp: float = 0.4
     """The share of the remaining steps over which the target's losses grow to full weight."""
@@ -37,50 +34,38 @@ class AutoConfig:
     """On a large target neither adds to the teacher. The ablation gives them 0.6 and 0.1."""
     shots_weight: float = 1.0
     """On both losses of the shots. A network trained from scratch soon knows them by heart."""
-    threshold: float = 0.6
-    decay: float = 0.98
+    threshold: Share = 0.6
+    decay: Share = 0.98
     """Of the teacher, which is what ships."""
     balance: float = 1.1
     """The most that a class's logit moves against its estimated share of the target. It keeps a
     class from starving."""
-    clusters: float = 0.0
-    """The weight of `ClusterLabels` beside the teacher; for pretrained encoders."""
-    sparse_tpn_weight: float = 0.0
-    """Added to `tpn_weight` where clusters would help, but the target is too small to form any."""
 
 
-class Auto(Method[AutoConfig]):
-    Config = AutoConfig
-    summary = "the default: learns an averaged teacher's labels on strongly changed targets"
+class TeacherLabels(Method[TeacherConfig]):
+    Config = TeacherConfig
+    summary = "learns an averaged teacher's labels on strongly changed targets"
     views = ("source",)
     optional_views = ("shots", "target", "target_strong")
+    uses_shares = True
+    presets: ClassVar[Presets] = {"scratch": {"shots_weight": 0.25}}
 
     shares: Tensor
     """Each class's running share of the teacher's predictions, relative to an even one."""
+    known: Tensor
+    """The task's shares, if it has any, on the same scale."""
     guide: Guide | None = None
-    trust: float = 1.0
-    """That of the clusters: low where they have little to add."""
 
     def build(self) -> None:
         super().build()
         self.teacher = Teacher(self.encoder, self.head)
-        self.tpn_weight = self.config.tpn_weight
+        if known := self.task.shares:
+            self.register_buffer("known", torch.tensor(known) * len(known), persistent=False)
         self.register_buffer("shares", torch.ones(self.task.num_classes))
 
     def learn_from(self, encoder: nn.Module, head: Head, data: TrainingSet) -> None:
         if self.config.balance and self.task.has_target:
             self.guide = find_guide(nn.Sequential(encoder, head), data)
-
-    def prepare(self, data: TrainingSet) -> None:
-        if not (self.config.clusters and self.task.has_target):
-            return
-        source, target = data.embed(self.encoder, "source"), data.embed(self.encoder, "target")
-        shots = None
-        if self.task.has_shots:
-            shots = data.embed(self.encoder, "shots"), data.labels("shots")
-        labels = ClusterLabels(source, data.labels("source"), target, self.task.num_classes, shots)
-        self.clusters, self.trust = Teacher(self.encoder, labels), float(labels.trust)
-        self.tpn_weight = self.config.tpn_weight + self.config.sparse_tpn_weight * labels.too_few
 
     def stages(self) -> list[Stage]:
         labelled: tuple[View, ...] = ("source", "shots") if self.task.has_shots else ("source",)
@@ -108,7 +93,7 @@ class Auto(Method[AutoConfig]):
         ramp = min(1.0, ctx.progress / config.ramp) if config.ramp else 1.0
         losses = self.labelled_losses(batch, *labelled)
         losses["consistency"] = ramp * config.consistency_weight * consistency
-        if self.tpn_weight:
+        if config.tpn_weight:
             tpn = tpn_loss(
                 normalize(labelled[0]),
                 batch.source_labels,
@@ -117,7 +102,7 @@ class Auto(Method[AutoConfig]):
                 threshold=config.threshold,
                 temperature=_TPN_TEMPERATURE,
             )
-            losses["tpn"] = ramp * self.tpn_weight * (tpn.general + tpn.task)
+            losses["tpn"] = ramp * config.tpn_weight * (tpn.general + tpn.task)
         yield Update("encoder", "head", **losses)
         ctx.record(confident=confident.float().mean())
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
@@ -126,16 +111,15 @@ class Auto(Method[AutoConfig]):
         config = self.config
         logits = ctx.embed(self.teacher, target)[0].float()
         self.shares.lerp_(logits.softmax(1).mean(0) * self.task.num_classes, 1 - _SHARE_MEMORY)
-        surplus = self.shares / self.guide.shares if self.guide else self.shares
+        expected = self.known if self.task.shares else self.guide.shares if self.guide else 1
+        surplus = self.shares.clamp(min=1e-12) / expected
         beliefs = (logits - surplus.log().clamp(-config.balance, config.balance)).softmax(1)
         if self.guide:
             beliefs = self.guide.steer(beliefs, target, ctx)
-        if config.clusters and self.trust:
-            (clustered,) = ctx.embed(self.clusters, target)
-            beliefs = beliefs.lerp(clustered.float(), config.clusters * self.trust)
-        threshold = self.trust * config.threshold + (1 - self.trust) * _THRESHOLD_WITHOUT_TRUST
+        if self.task.shares:
+            beliefs = normalize(beliefs.where(self.known > 0, 0), p=1)
         confidence, labels = beliefs.max(1)
-        return PseudoLabels(labels, confidence > threshold)
+        return PseudoLabels(labels, confidence > config.threshold)
 
     def labelled(self, batch: Batch) -> list[Tensor]:
         return [batch.source, batch.shots] if self.task.has_shots else [batch.source]

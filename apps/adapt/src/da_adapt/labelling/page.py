@@ -6,10 +6,10 @@ from enum import Enum
 from pathlib import Path
 
 from da_adapt.errors import UsageError
-from da_adapt.labelling.candidates import FOLDER, Candidates, kept_files
+from da_adapt.labelling.archive import FOLDER, Archive, kept_files
 from da_adapt.pages import inline_image, write_page
 from da_adapt.ship.predictions import as_text
-from da_data import class_key, some
+from da_data import class_key, match_classes, some
 from da_data.listings import read_csv
 
 _SHOWN_SIDE = 640
@@ -28,36 +28,36 @@ class NoClass(Enum):
 
 
 Labels = dict[int, int | NoClass]
-"""What the user chose, by the candidate's position."""
+"""What the user chose, by the image's position."""
 
 
-def write_labelling_page(candidates: Candidates, run: Path, images: int) -> str:
+def write_labelling_page(archive: Archive, run: Path, images: int) -> str:
     """The page is given no prediction and no original name, so it can give none away."""
-    names = [image.name for image in candidates.images[:images]]
+    names = [image.name for image in archive.images[:images]]
     pictures = [inline_image(content, _SHOWN_SIDE) for content in kept_files(run, names)]
-    choices = [*candidates.classes, *(other.label(candidates.classes) for other in NoClass)]
-    page, download = run / FOLDER / "label.html", f"labels-{candidates.key}.csv"
+    choices = [*archive.classes, *(other.label(archive.classes) for other in NoClass)]
+    page, download = run / FOLDER / "label.html", f"labels-{archive.key}.csv"
     write_page(
         page,
         "da_adapt.labelling",
         "label.html",
         download=download,
         task={
-            "key": candidates.key,
+            "key": archive.key,
             "download": download,
             "names": names,
             "pictures": pictures,
             "choices": choices,
             "cells": [as_text(choice) for choice in choices],
-            "examples": candidates.examples,
+            "examples": archive.examples,
         },
     )
-    _, compared, disagreements = candidates.population
+    disagreements = archive.population.disagreements
     kept = "all" if len(names) == disagreements else "a random"
     limit = ", as many as the run kept" if len(names) < min(images, disagreements) else ""
     return (
-        f"The adapted model and {candidates.baseline_method} disagree on {disagreements:,} of "
-        f"{compared:,} target images.\n"
+        f"The adapted model and {archive.baseline_method} disagree on {disagreements:,} of "
+        f"{archive.compared}.\n"
         f"1. Open this page, and label {kept} {len(names)} of them{limit}:\n"
         f"   {page.absolute().as_uri()}\n"
         f"2. Save the labels there, and give the path of the saved file:\n"
@@ -65,14 +65,14 @@ def write_labelling_page(candidates: Candidates, run: Path, images: int) -> str:
     )
 
 
-def read_labels(file: Path, candidates: Candidates) -> Labels:
+def read_labels(file: Path, archive: Archive) -> Labels:
     if not file.is_file():
         raise UsageError(f"{file} is not a file; browsers usually save the labels in Downloads")
     if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise UsageError(f"{file} is a workbook; save it as CSV")
     rows = read_csv(file, labelled=True, name=str(file))
-    meanings = [_meaning(text, candidates.classes, file) for text in rows.classes]
-    positions = {image.name: position for position, image in enumerate(candidates.images)}
+    meanings = [_meaning(text, archive.classes, file) for text in rows.classes]
+    positions = {image.name: position for position, image in enumerate(archive.images)}
     labels: Labels = {}
     for row, label in enumerate(rows.required_labels()):
         name = Path(rows.image_name(row)).name
@@ -84,10 +84,9 @@ def read_labels(file: Path, candidates: Candidates) -> Labels:
 
 
 def _meaning(text: str, classes: Sequence[str], file: Path) -> int | NoClass:
-    choices: dict[str, int | NoClass] = {other.label(classes): other for other in NoClass}
-    choices |= {class_key(name): index for index, name in enumerate(classes)}
-    if class_key(text) in choices:
-        return choices[class_key(text)]
+    meanings: list[int | NoClass] = [*range(len(classes)), *NoClass]
+    if found := match_classes([text], [*classes, *(other.label(classes) for other in NoClass)]):
+        return meanings[found[text]]
     # A spreadsheet saves the class 007 as 7, and 0.50 as 0.5 or 0,5.
     number = _number(text)
     alike = [index for index, name in enumerate(classes) if _number(name) == number]

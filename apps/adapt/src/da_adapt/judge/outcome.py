@@ -1,0 +1,129 @@
+"""From a run's saved candidates to the choice among them, and the content of `metrics.json`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from da_adapt.judge.evidence import Comparison, compare, test_metrics, verdict
+from da_adapt.judge.metrics import accuracies
+from da_adapt.judge.signals import label_free_signals, warnings_from
+from da_adapt.run.candidate import Candidate
+from da_adapt.run.folder import RUN_FORMAT_VERSION
+from da_adapt.run.saved import SavedRun, finished_metrics
+from da_adapt.settings.request import AUTO
+from da_adapt.settings.sections import flattened
+from da_train.selection import RULES, Rule
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The chosen candidate beside its baseline, for the stages after judging."""
+
+    run: SavedRun
+    metrics: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(SavedRun.load(path), finished_metrics(path))
+
+    @property
+    def adapted(self) -> Candidate:
+        return self.run.candidates[self.metrics["selection"]["chosen"]]
+
+    @property
+    def models(self) -> dict[str, Candidate]:
+        """A method that is its own baseline appears once."""
+        if (baseline := self.adapted.baseline) is None or baseline == self.adapted.name:
+            return {"adapted": self.adapted}
+        return {"baseline": self.run.candidates[baseline], "adapted": self.adapted}
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        return compare(self.run, self.adapted)
+
+    @cached_property
+    def audited(self) -> list[int]:
+        """The distinct target images on which the models differ, in the order of an audit."""
+        target = self.comparisons.get("target")
+        if target is None or (changed := target.changed()) is None:
+            return []
+        digests = self.run.digests("target")
+        distinct = list({digests[i]: i for i in changed.nonzero()[:, 0].tolist()}.values())
+        np.random.default_rng(self.metrics["settings"]["seed"]).shuffle(distinct)
+        return distinct
+
+
+def judge(run: SavedRun, seconds: float) -> Outcome:
+    rows = {name: _row(run, candidate) for name, candidate in run.candidates.items()}
+    selection = _select(run, {name for name, row in rows.items() if row["warnings"]})
+    chosen = run.candidates[selection["chosen"]]
+    comparisons, warnings = compare(run, chosen), rows[chosen.name]["warnings"]
+    # A method that was asked for by name is delivered as it is.
+    handed_over = chosen.method == AUTO and bool(warnings)
+    baseline = run.candidates[chosen.baseline].method if chosen.baseline else None
+    metrics: dict[str, Any] = {"format_version": RUN_FORMAT_VERSION, "method": chosen.method}
+    metrics["doubts"] = run.record["choice"]["doubts"] | chosen.notes["doubts"]
+    if test := comparisons.get("test"):
+        metrics |= test_metrics(test, run.classes, handed_over)
+        metrics["test_copies"] = run.record["test_copies"]
+    settings = flattened(chosen.settings) | {"baseline": baseline is not None}
+    metrics |= {
+        "baseline_method": baseline,
+        "verdict": verdict(comparisons, baseline),
+        "warnings": warnings,
+        "handed_over_baseline": handed_over,
+        "signals": label_free_signals(comparisons, run.classes),
+        "candidates": list(rows.values()),
+        "selection": selection | {"shipped": chosen.baseline if handed_over else chosen.name},
+        "settings": {"method": chosen.method} | settings,
+        "data": run.record["data"],
+        "seconds": round(seconds, 1),
+        "log": chosen.notes["log"],
+    }
+    return Outcome(run, metrics)
+
+
+def _row(run: SavedRun, candidate: Candidate) -> dict[str, Any]:
+    """One line of the table that compares the candidates."""
+    keys = ("name", "method", "algorithm", "backbone", "asked", "baseline")
+    row = {key: getattr(candidate, key) for key in keys}
+    comparisons = compare(run, candidate)
+    if test := comparisons.get("test"):
+        scored = accuracies(test.adapted.labels, test.labels, run.classes)
+        row |= {key: scored[key] for key in ("accuracy", "mean_class_accuracy")}
+    if target := comparisons.get("target"):
+        row["confidence"] = float(target.adapted.confidence.mean())
+    # The warnings set two trained networks side by side. A solver states its own doubts.
+    signals = label_free_signals(comparisons, run.classes) if candidate.trained else {}
+    row["warnings"] = warnings_from(signals, run.record["identity"]["shares"] is not None)
+    return row | {key: value for key, value in candidate.notes.items() if key != "log"}
+
+
+def _select(run: SavedRun, warned: set[str]) -> dict[str, Any]:
+    """Apply the run's rule to the candidates that were asked for, and record what it read."""
+    asked = [run.candidates[name] for name in run.record["asked"]]
+    name = run.record["identity"]["select"]
+    if len(asked) == 1 or not run.size(RULES[name].images):
+        name = "first"
+    rule = RULES[name]
+    scores = _scores(run, rule(), asked)
+    selection = {
+        "rule": name,
+        "labels_read": rule.images if rule.reads_labels else None,
+        "scores": scores,
+        "chosen": max(scores, key=lambda key: (key not in warned, scores[key])),
+    }
+    if run.size("test"):
+        best = _scores(run, RULES["oracle"](), list(run.candidates.values()))
+        selection["oracle"] = max(best, key=best.__getitem__)
+    return selection
+
+
+def _scores(run: SavedRun, rule: Rule, among: list[Candidate]) -> dict[str, float]:
+    role = rule.images if run.size(rule.images) else "source"
+    models = {candidate.name: candidate.outputs.predictions[role] for candidate in among}
+    labels = run.labels(role) if rule.reads_labels else None
+    return dict(zip(models, rule.scores(models, labels), strict=True))

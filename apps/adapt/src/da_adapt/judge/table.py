@@ -1,0 +1,28 @@
+"""The table that compares a run's candidates, for the terminal and the report."""
+
+from typing import Any
+
+
+def candidate_table(metrics: dict[str, Any]) -> list[list[str]]:
+    """A header and rows; nothing if only one candidate was asked for."""
+    selection = metrics.get("selection", {})
+    if len(scores := selection.get("scores", ())) < 2:
+        return []
+    shown = {"accuracy": "test accuracy", "confidence": "confidence", "score": selection["rule"]}
+    rows = [row | {"score": scores.get(row["name"])} for row in metrics["candidates"]]
+    shown = {key: title for key, title in shown.items() if key in rows[0] and title != "first"}
+    table = [["candidate", *shown.values(), "seconds", ""]]
+    for row in rows:
+        remarks = ["shipped"] * (row["name"] == selection["shipped"])
+        remarks += ["baseline"] * (row["name"] == row["baseline"]) + list(row["warnings"])
+        figures = ("" if row[key] is None else f"{row[key]:.1%}" for key in shown)
+        table.append([row["name"], *figures, f"{row['seconds']:.1f}", ", ".join(remarks)])
+    return table
+
+
+def selection_text(selection: dict[str, Any]) -> str:
+    read = f"the {role} labels" if (role := selection["labels_read"]) else "no labels"
+    text = f"The rule `{selection['rule']}`, which reads {read}, chose {selection['chosen']}."
+    if selection.get("oracle", selection["shipped"]) != selection["shipped"]:
+        text += f" {selection['oracle']} did best on the test images, whose labels never choose."
+    return text
