@@ -34,7 +34,7 @@ def test_dates_and_cameras_need_no_labels_and_give_none():
 
 
 def test_junk_is_named_and_makes_no_class():
-    junk = ["cat/.DS_Store", "cat/._a.png", "cat/Thumbs.db", "cat/notes.txt", "cat/b.heic"]
+    junk = ["cat/.DS_Store", "cat/._a.png", "cat/Thumbs.db", "cat/notes.txt", "cat/b.cr2"]
     junk += [".ipynb_checkpoints/c.png", "__MACOSX/cat/d.png", "logs/run.log", "cover.jpg"]
     make("d/cat/a.png", "d/sea lion/Été 1.JPEG", *(f"d/{name}" for name in junk))
     Path("d/New folder").mkdir()
@@ -42,7 +42,7 @@ def test_junk_is_named_and_makes_no_class():
     assert labelled_files(domain) == {"a.png": "cat", "Été 1.JPEG": "sea lion"}
     assert domain.classes == ("cat", "sea lion")
     assert skipped(domain).keys() == {
-        *(".DS_Store", "._a.png", "Thumbs.db", "notes.txt", "b.heic", ".ipynb_checkpoints"),
+        *(".DS_Store", "._a.png", "Thumbs.db", "notes.txt", "b.cr2", ".ipynb_checkpoints"),
         *("__MACOSX", "logs", "run.log", "cover.jpg", "New folder"),
     }
 
@@ -103,7 +103,7 @@ def test_the_limit_on_classes():
     ("file", "name", "cause"),
     [
         ("d/a.png", "d", "one folder for each class"),
-        ("d/a.heic", "d", r"no usable images \(d/a.heic: not named like a supported image"),
+        ("d/a.cr2", "d", r"no usable images \(d/a.cr2: not named like a supported image"),
         ("d.zip", "d.zip", "unpack it"),
         ("d.xlsx", "d.xlsx", "save its sheet as"),
         ("a.png", "a.png", "is not a folder"),

@@ -95,9 +95,8 @@ def test_numbers_take_the_names_of_their_folders_and_carry_to_a_flat_test_set():
     ("text", "cause"),
     [
         ("", "no header with a path column"),
-        ("x/b.png,cat", "no header with a path column"),
         ("path,label", "no usable images"),
-        ("path,species\nx/b.png,cat", "no label column among 'path', 'species'"),
+        ("path,genus,site\nx/b.png,cat,A", r"no label column among .*\?label=genus"),
         ("path,label,Label\nx/b.png,cat,dog", "more than one column called 'label'"),
         ("title\npath,label\nx/b.png,cat\nx/a 1.jpg,", "line 4: no label"),
         ("path,label\nx/b.png,cat, tabby", "line 2: more cells than the header"),

@@ -9,6 +9,7 @@ import pytest
 from da_adapt.ship import predictions
 from da_backbones import Classifier
 from da_data import load_domain
+from da_data.loading import Stream
 from data.user_files import labelled_files, make, picture, table
 from ship.untrained import untrained
 
@@ -65,7 +66,7 @@ def test_reading_stays_two_batches_ahead_of_writing(model_folder, monkeypatch, c
             waiting.append(number - written)
             yield str(number), file
 
-    monkeypatch.setattr(predictions, "stream_images", many)
+    monkeypatch.setattr(predictions, "stream_images", lambda *given: Stream(many(*given)))
     predictions.predict(Classifier.from_pretrained(model_folder), ["many"], None, 1, "fp32")
     assert len(waiting) == 1500
     assert max(waiting) < 2 * 256

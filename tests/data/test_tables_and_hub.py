@@ -91,7 +91,7 @@ def test_a_parquet_folder_gives_its_splits():
     write("d/data", {name.replace(".", "-00000-of-00001."): c for name, c in splits().items()})
     assert labels(load_domain("d")) == NAMES
     assert images(load_domain("d", split="test")) == [picture(3)]
-    with pytest.raises(DataError, match="no extra split, only test, train"):
+    with pytest.raises(DataError, match=r"no extra split: .* holds the splits test, train"):
         load_domain("d?split=extra")
 
 

@@ -1,6 +1,7 @@
 """Making a user's files, and seeing what a loader made of them."""
 
 import io
+import re
 import zlib
 from pathlib import Path
 
@@ -48,3 +49,15 @@ def labelled_files(domain):
 
 def skipped(domain):
     return {Path(name).name: reason for name, reason in domain.skipped}
+
+
+def files(domain):
+    return [Path(path).name for path in images(domain)]
+
+
+def listed(text, name="d/labels.csv"):
+    """Write a table, and beside it each PNG file that it names."""
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text, encoding="utf-8")
+    make(*(str(Path(name).parent / path) for path in re.findall(r"[\w./]+\.png", text)))
+    return name

@@ -51,6 +51,7 @@ class Classifier(nn.Module):
         self.encoder, self.head = encoder, head
         self.classes = tuple(classes)
         self.info = info or {}
+        self.format_version = storage.FORMAT_VERSION
         self.eval()
 
     @property
@@ -74,8 +75,11 @@ class Classifier(nn.Module):
 
         `encoder` is the user's own backbone, for a model that was trained on one.
         """
-        config, loaded, head = storage.load(storage.locate(name, revision), encoder)
-        return cls(loaded, head, config.classes, config.info)
+        folder = storage.locate(name, revision)
+        config, loaded, head = storage.load(folder, encoder)
+        model = cls(loaded, head, config.classes, config.info)
+        model.format_version = storage.stored_version(folder)
+        return model
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write `model.safetensors` and `config.json`."""

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import math
 import os
 import struct
 import threading
@@ -161,7 +162,7 @@ class _Reader:
                 shape, axes = stacked, "YXS"
             sides = dict(zip(axes, shape, strict=True))
             width, height = sides.pop("X"), sides.pop("Y")
-            depth = int(np.prod([*sides.values(), page.dtype.itemsize]))
+            depth = math.prod(sides.values()) * np.dtype(page.dtype).itemsize
             self._admit(width, height, depth)
             stored = (tiff if whole else page).asarray(maxworkers=1).reshape(shape)
             bands = np.moveaxis(stored, [axes.index("Y"), axes.index("X")], [0, 1])
@@ -247,6 +248,8 @@ def _plain_tiff(file: IO[bytes], head: bytes) -> bool:
         return not str(tags.get(names.ImageDescription)).startswith('{"shape"')
     others = bands - (3 if kind == 2 else 1)
     transparent = kind != 0 and tags.get(names.ExtraSamples) in ((1,), (2,), (999,))
+    if kind == 2 and tags.get(names.ExtraSamples) == (2,):  # Its values must show what it is.
+        return False
     return others == 0 or (others == 1 and transparent and not _GEOREFERENCE & tags.keys())
 
 
@@ -257,7 +260,8 @@ def _tiff_readings(bands: NDArray[Any], page: Any) -> Readings:
     if bands.shape[2] in (2, 4) and page.extrasamples in ((1,), (2,)):
         # Writers call any fourth band transparency. The real thing is mostly all or nothing.
         last = bands[..., -1]
-        if np.mean((last == 0) | (last == white)) > 0.5:
+        clear, solid = np.mean(last == 0), np.mean(last == white)
+        if clear + solid > 0.5 and solid >= (1 - clear) / 10:
             bands, alpha = bands[..., :-1], (last * (255 / white)).round().astype(np.uint8)
     stated = _HIGH_BYTE if white == 65535 and page.photometric == 2 else (0, white)
     missing = page.tags.valueof(_NO_DATA)

@@ -95,6 +95,10 @@ def read_config(folder: Path) -> Config:
         return config
 
 
+def stored_version(folder: Path) -> int:
+    return int(json.loads((folder / CONFIG).read_bytes())["format_version"])
+
+
 def read_weights(folder: Path) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load_file(folder / WEIGHTS)

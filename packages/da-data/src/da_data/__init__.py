@@ -2,15 +2,17 @@
 
 from da_data.augment import Augmentation
 from da_data.batches import Augment, Batches
-from da_data.domain import MAX_CLASSES, Domain, Skipped, class_key, match_classes, some
+from da_data.domain import MAX_CLASSES, Domain, Skipped
 from da_data.draws import draw_shots, sample, shared_images
 from da_data.errors import DataError
 from da_data.feature_cache import FeatureCache
-from da_data.folders import iterate_images
+from da_data.files import iterate_images, may_be_a_picture
 from da_data.loading import Data, load_domain
 from da_data.location import with_option
+from da_data.names import class_key, match_classes, some
 from da_data.pools import DiskPool, Pool, TensorPool, as_input
 from da_data.reading import decode_all, fingerprinted, read_each, readable
+from da_data.rows import read_as_written
 
 __all__ = [
     "MAX_CLASSES",
@@ -33,6 +35,8 @@ __all__ = [
     "iterate_images",
     "load_domain",
     "match_classes",
+    "may_be_a_picture",
+    "read_as_written",
     "read_each",
     "readable",
     "sample",

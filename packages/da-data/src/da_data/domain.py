@@ -1,7 +1,7 @@
 """A set of images, with or without labels. No image is opened until it is needed."""
 
 import hashlib
-import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da_data.errors import DataError
+from da_data.names import class_key, class_order, match_classes, some, tidy
 
 MAX_CLASSES = 25_000
 
@@ -40,6 +41,8 @@ class Domain:
     """A benchmark's name or a Hub id. Local paths may be private, so they have none."""
     value_range: tuple[float, float] | None = None
     """The values of black and white in its images of more than 8 bits, for the decoder."""
+    rules: tuple[str, ...] = ()
+    """How the files were understood, in words."""
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -55,21 +58,18 @@ class Domain:
         numbers: Mapping[str, str] | None = None,
         skipped: Iterable[Skipped] = (),
     ) -> Self:
-        """Every image of `store`. Names that differ only in case or Unicode form are one class."""
+        """Every image of `store`. Names that differ only in spacing or Unicode form are a class."""
         domain = cls(name, store, np.arange(len(store)), skipped=tuple(skipped))
         if label_names is None:
             return domain
-        keys = {label: class_key(label) for label in set(label_names)}
-        spelling = {keys[label]: label for label in sorted(keys, reverse=True)}
-        if len(spelling) > MAX_CLASSES:
-            raise DataError(f"{name} has {len(spelling):,} classes; the limit is {MAX_CLASSES:,}")
-        order = {key: index for index, key in enumerate(sorted(spelling, key=_numbers_first))}
-        return replace(
-            domain,
-            labels=np.array([order[keys[label]] for label in label_names]),
-            classes=tuple(_tidy(spelling[key]) for key in order),
-            numbers=numbers or {},
-        )
+        spelling = {label: tidy(label) for label in set(label_names)}
+        classes = tuple(sorted(set(spelling.values()), key=class_order))
+        if len(classes) > MAX_CLASSES:
+            raise DataError(f"{name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+        order = {name: index for index, name in enumerate(classes)}
+        number = {label: order[name] for label, name in spelling.items()}
+        labels = np.fromiter(map(number.__getitem__, label_names), np.int64)
+        return replace(domain, labels=labels, classes=classes, numbers=numbers or {})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -84,7 +84,7 @@ class Domain:
 
     def reason(self, index: int, error: Exception) -> str:
         """Why an image could not be read, without its name."""
-        text = getattr(error, "strerror", None) or str(error)
+        text = getattr(error, "strerror", None) or str(error) or type(error).__name__
         return text.removeprefix(f"{self.image_name(index)}: ")
 
     def required_labels(self) -> Indices:
@@ -125,16 +125,23 @@ class Domain:
     ) -> Self:
         """Number the labels as in `classes`, matching by name. `numbers` names bare numbers."""
         own = self.without_empty_classes()
-        index = {class_key(name): position for position, name in enumerate(classes)}
         names: Sequence[str] = own.classes
-        if not all(class_key(name) in index for name in names):
-            names = [(numbers or {}).get(name, name) for name in names]
-        if unknown := [name for name in names if class_key(name) not in index]:
+        if len(match_classes(names, classes)) < len(names):
+            names = [(numbers or {}).get(class_key(name), name) for name in names]
+        index = match_classes(names, classes)
+        # Of two classes here, such as a and A, only one can be the source's.
+        shared = Counter(index.values())
+        unknown = [
+            name
+            for name in names
+            if name not in index or (shared[index[name]] > 1 and name not in classes)
+        ]
+        if unknown:
             raise DataError(
                 f"{self.name} has classes that the source lacks: {some(unknown)}. "
                 f"The source's are {some(classes)}"
             )
-        renumber = np.array([index[class_key(name)] for name in names])
+        renumber = np.array([index[name] for name in names])
         return replace(own, labels=renumber[own.required_labels()], classes=tuple(classes))
 
     def fingerprint(self) -> str:
@@ -143,32 +150,3 @@ class Domain:
             b"" if self.labels is None else self.labels.tobytes() + ascii(self.classes).encode()
         )
         return hashlib.sha256(b"".join(self.digests) + labels).hexdigest()[:16]
-
-
-def class_key(name: str) -> str:
-    """The same for names that differ only in case, Unicode form or spacing."""
-    return _tidy(unicodedata.normalize("NFD", name).casefold())
-
-
-def match_classes(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """The position in `classes` of each name that is there: as spelled, or else by `class_key`."""
-    spelled = {_tidy(name): position for position, name in enumerate(classes)}
-    alike: dict[str, int | None] = {}
-    for position, key in enumerate(map(class_key, classes)):
-        alike[key] = None if key in alike else position
-    found = ((name, spelled.get(_tidy(name), alike.get(class_key(name)))) for name in names)
-    return {name: position for name, position in found if position is not None}
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    """The first few of `names`, for a message."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
-
-
-def _tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
-
-
-def _numbers_first(key: str) -> tuple[bool, int, str]:
-    return (False, len(key), key) if key.isdecimal() else (True, 0, key)

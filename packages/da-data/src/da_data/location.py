@@ -1,15 +1,15 @@
 """What a user may type for a domain: a path, a benchmark's name or a Hub id, with options."""
 
+import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
-from da_data.domain import class_key
 from da_data.errors import DataError
-from da_data.folders import IMAGE_SUFFIXES
-
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".parquet"})
+from da_data.files import IMAGE_SUFFIXES, TABLE_SUFFIXES
+from da_data.names import domain_key
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Location:
     image: str | None = None
     label: str | None = None
     domain: str | None = None
+    folder: str | None = None
+    alike: str | None = None
+    range: str | None = None
+    unsplit: bool = False
+    """Not an option: a benchmark that has no splits, though the Hub calls it `train`."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -30,20 +35,38 @@ class Location:
         path, mark, query = text.rpartition("?")
         if not mark or os.path.exists(text):  # noqa: PTH110 - Path raises on over-long names.
             return cls(text, text)
-        options = dict(option.partition("=")[::2] for option in query.split("&"))
-        known = [field.name for field in fields(cls)][2:]
-        if unknown := options.keys() - set(known):
-            raise DataError(f"{text}: unknown option {min(unknown)!r}; use {', '.join(known)}")
-        return cls(text, path, **options)
+        options: dict[str, str] = {}
+        for key, _, value in (option.partition("=") for option in query.split("&")):
+            if key not in OPTIONS:
+                raise DataError(f"{text}: unknown option {key!r}; use {', '.join(OPTIONS)}")
+            if key in options or not value:
+                raise DataError(f"{text}: give {key} one value, as in ?{key}=VALUE")
+            options[key] = value
+        if "?" in path and not os.path.exists(path):  # noqa: PTH110
+            raise DataError(f"{text} was not found; join several options with &, not ?")
+        if options.get("alike", "keep") not in ("keep", "merge"):
+            raise DataError(f"{text}: use alike=keep or alike=merge")
+        return replace(cls(text, path), **options)  # type: ignore[arg-type]
 
+    def value_range(self) -> tuple[float, float] | None:
+        if self.range is None:
+            return None
+        with suppress(ValueError):
+            low, high = map(float, self.range.replace("−", "-").split(".."))
+            if -math.inf < low < high < math.inf:
+                return low, high
+        raise DataError(f"{self.name}: give the values of black and white, as in range=0..4095")
+
+
+OPTIONS = tuple(field.name for field in fields(Location))[2:-1]
 
 _ON_HUB = {
     "mnist": Location("", "ylecun/mnist"),
     "usps": Location("", "flwrlabs/usps"),
     "svhn": Location("", "ufldl-stanford/svhn", config="cropped_digits"),
     "mnistm": Location("", "Mike0307/MNIST-M"),
-    "pacs": Location("", "flwrlabs/pacs", split="train"),
-    "office-home": Location("", "flwrlabs/office-home", split="train"),
+    "pacs": Location("", "flwrlabs/pacs", unsplit=True),
+    "office-home": Location("", "flwrlabs/office-home", unsplit=True),
     "domainnet": Location(
         "", "wltjr1007/DomainNet", revision="ee20570ae7a29c51571e55a9a17983f7625295d6"
     ),
@@ -70,11 +93,6 @@ def is_benchmark(location: Location) -> bool:
     return _is_domain(benchmark, domain) if benchmark in _DOMAINS else location.path in _ON_HUB
 
 
-def domain_key(name: str) -> str:
-    """Archives and Hub tables spell a domain in their own ways, such as `Real World`."""
-    return "".join(filter(str.isalnum, class_key(name)))
-
-
 def resolve(location: Location) -> tuple[Location, bool]:
     """Find a name as a path, then under DA_DATA, then on the Hub. Says whether it is local."""
     if not location.path:
@@ -88,6 +106,8 @@ def resolve(location: Location) -> tuple[Location, bool]:
             return replace(location, path=str(candidate)), True
     owner, _, name = location.path.partition("/")
     if owner in _DOMAINS:
+        if name and location.domain and domain_key(name) != domain_key(location.domain):
+            raise DataError(f"{location.name} names two domains; leave out domain=")
         return _resolve_domain(replace(location, path=owner, domain=name or location.domain), root)
     if location.path in _ON_HUB:
         return _on_hub(location), False

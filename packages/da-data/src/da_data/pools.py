@@ -1,5 +1,6 @@
 """Where a batch's rows come from: the device's memory, or the disk."""
 
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -50,7 +51,8 @@ class DiskPool:
         domain, chosen, images = self.domain, indices.tolist(), []
         for index, outcome in zip(chosen, read_each(domain, self._read, chosen), strict=True):
             if isinstance(outcome, Exception):
-                raise DataError(f"an image can no longer be read: {outcome}")
+                name, reason = domain.image_name(index), domain.reason(index, outcome)
+                raise DataError(f"an image can no longer be read: {name}: {reason}")
             pixels, digest = outcome
             if digest and digest != domain.digests[index]:
                 raise DataError(
@@ -61,8 +63,11 @@ class DiskPool:
         return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
     def _read(self, image: str | bytes) -> tuple[NDArray[np.uint8], bytes | None]:
-        pixels = self.decode(image)
-        return pixels, file_digest(image) if self.domain.digests else None
+        if not self.domain.digests:
+            return self.decode(image), None
+        # Read once, so that the pixels and the hash are of the same bytes.
+        content = image if isinstance(image, bytes) else Path(image).read_bytes()
+        return self.decode(content), file_digest(content)
 
 
 def as_input(rows: Tensor) -> Tensor:

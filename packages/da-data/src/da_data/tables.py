@@ -4,21 +4,26 @@ Labels are read from Arrow without decoding an image, and images stay memory-map
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
 import datasets
 import huggingface_hub
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 from datasets.utils import logging as datasets_logging
+from datasets.utils.file_utils import xopen
 
-from da_data.columns import IMAGE_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, find_column
-from da_data.domain import Domain, Skipped, some
+from da_data.columns import ID_COLUMNS, IMAGE_COLUMNS, PATH_COLUMNS, Table
+from da_data.domain import Domain, Skipped
 from da_data.errors import DataError
-from da_data.location import Location, domain_key
+from da_data.names import some
+from da_data.query import NO_LABEL, Query
+from da_data.records import as_cell
+from da_data.rows import choose_rows, read_paths
 
 _HUB_TIMEOUT_SECONDS = 5
 
@@ -42,29 +47,38 @@ class ArrowImages(Sequence[str | bytes]):
         value = self.column[index].as_py()
         if isinstance(value, dict):
             value = value.get("bytes") or value.get("path")
+        if isinstance(value, str) and value.startswith("zip://"):  # A member of an archive.
+            with suppress(OSError), xopen(value, "rb") as member:
+                return bytes(member.read())
         return str(self.folder / value) if isinstance(value, str) else value or b""
 
 
-def read_parquet(files: Sequence[Path], labelled: bool, location: Location) -> Domain:
+def open_parquet(files: Sequence[Path], query: Query) -> datasets.Dataset:
     try:
         with _no_progress_bars():
-            dataset = datasets.Dataset.from_parquet([str(file.absolute()) for file in files])
+            return datasets.Dataset.from_parquet([str(file.absolute()) for file in files])
     except (pa.ArrowException, datasets.exceptions.DatasetGenerationError, ValueError) as error:
         raise DataError(
-            f"cannot read {location.name} as Parquet: {error.__cause__ or error}"
+            f"cannot read {query.name} as Parquet: {error.__cause__ or error}"
         ) from error
-    return read_dataset(dataset, labelled, location, files[0].parent)
 
 
-def read_hub(location: Location, labelled: bool, split: str) -> Domain:
+def parquet_rows(file: Path) -> int:
+    with suppress(pa.ArrowException):  # `open_parquet` names a damaged file, if it is wanted.
+        return int(pyarrow.parquet.read_metadata(file).num_rows)
+    return 0
+
+
+def read_hub(query: Query) -> Domain:
+    location = query.location
     advice = (
         "To use a local copy, pass its folder or Parquet file, or keep it under the folder "
         "that DA_DATA names"
     )
     try:
         with _offline_unless_reachable():
-            dataset = datasets.load_dataset(
-                location.path, location.config, split=split, revision=location.revision
+            splits = datasets.load_dataset(
+                location.path, query.option("config"), revision=query.option("revision")
             )
     except Exception as error:  # The HTTP client's errors share no base class with the rest.
         reason = str(error).strip().partition("\n")[0]
@@ -72,72 +86,77 @@ def read_hub(location: Location, labelled: bool, split: str) -> Domain:
             f"{location.name} is no local path, and loading {location.path} from the Hub "
             f"failed: {reason.rstrip('.')}. {advice}"
         ) from error
-    return read_dataset(dataset, labelled, location, Path())
+    return read_dataset(splits, query)
 
 
-def read_dataset(
-    dataset: datasets.Dataset, labelled: bool, location: Location, folder: Path
-) -> Domain:
-    name = location.name
+def read_dataset(data: object, query: Query, file: Path | None = None) -> Domain:
+    """`file` is where paths in the data start."""
+    dataset = _chosen_split(data, query) if isinstance(data, datasets.DatasetDict) else data
+    if not isinstance(dataset, datasets.Dataset):
+        raise DataError(f"expected a path, a name or a datasets.Dataset, not {type(data).__name__}")
+    table = as_table(dataset, query.name, file)
     typed = [key for key, kind in dataset.features.items() if isinstance(kind, datasets.Image)]
-    image = _column(dataset, name, "image", location.image, (*IMAGE_COLUMNS, *typed, *PATH_COLUMNS))
-    kind = dataset.data.schema.field(image).type
+    image = table.named(query, "image")
+    if image is None:
+        image = table.find([*IMAGE_COLUMNS, *typed, *PATH_COLUMNS, *(ID_COLUMNS if file else ())])
+    if image is None:
+        raise DataError(
+            f"{query.name} has no image column among {some(table.header)}; "
+            f"name it as in {query.words('image=COLUMN')}"
+        )
+    column = _in_order(dataset)[table.header[image]]
+    kind = column.type
+    if file and (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
+        return query.domain(*read_paths(table, query, image))
     if pa.types.is_primitive(kind) or (pa.types.is_nested(kind) and not pa.types.is_struct(kind)):
-        raise DataError(f"the {image} column of {name} holds {kind}; cast it to datasets.Image")
-    # Through the dataset's own order, so that a selection or a shuffle is respected.
-    table = dataset.with_format("arrow")[:]
-    store = ArrowImages(table[image], folder)
+        raise DataError(
+            f"the {table.header[image]} column of {query.name} holds {kind}; "
+            "cast it to datasets.Image"
+        )
 
-    rows = np.arange(len(table))
-    if location.domain:
-        column = _column(dataset, name, "domain", None, ("domain",))
-        domains, _ = _names(table[column], dataset.features[column])
-        keys = {domain: domain_key(domain) for domain in set(domains)}
-        rows = rows[[keys[domain] == domain_key(location.domain) for domain in domains]]
-        if len(rows) == 0:
-            raise DataError(f"{name}: no domain {location.domain!r} in {some(sorted(keys))}")
-    if not labelled:
-        return Domain.of(name, store).select(rows)
+    store = ArrowImages(column, file.parent if file else Path())
+    rows, labels = choose_rows(table, list(range(len(dataset))), image, query)
+    names = None
+    if labels:
+        pairs = list(zip(rows, labels.names, strict=True))
+        query.skipped += [Skipped(f"{query.name}#{r}", NO_LABEL) for r, name in pairs if not name]
+        rows, names = [r for r, name in pairs if name], [name for _, name in pairs if name]
+    domain = query.domain([b""] * len(rows), names, labels.numbers if labels else None)
+    return replace(domain, store=store, rows=np.array(rows))
 
-    typed = [key for key, kind in dataset.features.items() if isinstance(kind, datasets.ClassLabel)]
-    others = [key for key in typed if key != "domain"]
-    column = _column(dataset, name, "label", location.label, (*LABEL_COLUMNS, *others))
-    if pa.types.is_nested(table[column].type):
-        raise DataError(f"the {column} column of {name} holds lists; an image takes one label")
-    labels, numbers = _names(table[column].take(rows), dataset.features[column])
-    known = np.array([label != "" for label in labels], dtype=bool)
-    skipped = [Skipped(f"{name}#{row}", "has no label") for row in rows[~known]]
-    kept = [label for label in labels if label]
-    return replace(
-        Domain.of(name, [b""] * len(kept), kept, numbers, skipped), store=store, rows=rows[known]
+
+def as_table(dataset: datasets.Dataset, name: str, file: Path | None) -> Table:
+    arrow, header = _in_order(dataset), dataset.column_names
+    declared = {
+        position: {str(number): label for number, label in enumerate(feature.names)}
+        for position, feature in enumerate(dataset.features[heading] for heading in header)
+        if isinstance(feature, datasets.ClassLabel)
+    }
+
+    def cells(position: int, most: int | None) -> list[str]:
+        column = arrow[header[position]][:most]
+        if pa.types.is_struct(column.type) or column.type in (pa.binary(), pa.large_binary()):
+            return [""] * len(column)  # Images, which stay on the disk.
+        texts = map(as_cell, column.to_pylist())
+        return [declared[position].get(x, "") for x in texts] if position in declared else [*texts]
+
+    rows = range(len(dataset))
+    return Table(
+        name, header, cells, rows, "row", file, blank_is_unlabelled=True, declared=declared
     )
 
 
-def _column(
-    dataset: datasets.Dataset, name: str, role: str, given: str | None, usual: Sequence[str]
-) -> str:
-    columns: list[str] = dataset.column_names
-    if (position := find_column(name, columns, [given] if given else usual)) is not None:
-        return columns[position]
-    hint = "" if role == "domain" else f"; name it by adding ?{role}=COLUMN"
-    raise DataError(
-        f"{name} has no {given or role} column among {some(dataset.column_names)}{hint}"
-    )
+def _in_order(dataset: datasets.Dataset) -> pa.Table:
+    """Through the data set's own order, so that a selection or a shuffle is respected."""
+    return dataset.with_format("arrow")[:]
 
 
-def _names(column: pa.ChunkedArray, feature: Any) -> tuple[list[str], dict[str, str]]:
-    """Each row's class name, empty where it has none, and the name of each label number."""
-    values = column.to_pylist()
-    if isinstance(feature, datasets.ClassLabel):
-        numbers = {str(number): name for number, name in enumerate(feature.names)}
-        return [numbers.get(str(value), "") for value in values], numbers
-    return [_text(value) for value in values], {}
-
-
-def _text(value: object) -> str:
-    if value is None or value != value:  # NaN
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+def _chosen_split(splits: datasets.DatasetDict, query: Query) -> datasets.Dataset:
+    counts = {str(name): len(split) for name, split in splits.items()}
+    if len(counts) == 1 and "split" in next(iter(splits.values())).column_names:
+        return next(iter(splits.values()))
+    chosen = query.choose_splits(counts, "the data set", lone=query.location.unsplit)
+    return datasets.concatenate_datasets([splits[name] for name in counts if name in chosen])
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from da_adapt.cli.memory import keep_freed_memory
 
-_DATA = "a folder, an image list, a CSV or Parquet file, a Hub data set id or a benchmark's name"
+_DATA = "a folder, an image list, a CSV, JSON or Parquet file, a Hub data set id or a benchmark"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -150,7 +150,11 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--top-k", metavar="K", type=positive, default=1, help="classes an image")
     add_precision(predict)
 
-    add_domains(command("check", "count classes and find unreadable or duplicate files"))
+    check = command("check", "show how the data is read: its rules, classes, pixels and faults")
+    add_domains(check)
+    check.add_argument(
+        "--sheet", metavar="FILE.png", type=Path, help="draw some images as a network sees them"
+    )
 
     audit = command("audit", "label a few images blind, to learn whether adaptation helped")
     audit.add_argument("run", metavar="DIR", type=Path, help="a finished run")

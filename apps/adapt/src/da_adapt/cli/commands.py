@@ -72,7 +72,8 @@ def predict(options: Namespace) -> int:
 def check(options: Namespace) -> None:
     from da_adapt.read.check import check
 
-    print(*check(options.source, options.target, options.labeled_target, options.test), sep="\n")
+    domains = options.source, options.target, options.labeled_target, options.test
+    print(*check(*domains, options.sheet), sep="\n")
 
 
 def audit(options: Namespace) -> None:

@@ -9,8 +9,7 @@ from da_adapt.errors import UsageError
 from da_adapt.labelling.archive import FOLDER, Archive, kept_files
 from da_adapt.pages import inline_image, write_page
 from da_adapt.ship.predictions import as_text
-from da_data import class_key, match_classes, some
-from da_data.listings import read_csv
+from da_data import class_key, match_classes, read_as_written, some
 
 _SHOWN_SIDE = 640
 
@@ -70,15 +69,13 @@ def read_labels(file: Path, archive: Archive) -> Labels:
         raise UsageError(f"{file} is not a file; browsers usually save the labels in Downloads")
     if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise UsageError(f"{file} is a workbook; save it as CSV")
-    rows = read_csv(file, labelled=True, name=str(file))
-    meanings = [_meaning(text, archive.classes, file) for text in rows.classes]
     positions = {image.name: position for position, image in enumerate(archive.images)}
     labels: Labels = {}
-    for row, label in enumerate(rows.required_labels()):
-        name = Path(rows.image_name(row)).name
+    for path, text in read_as_written(file):
+        name, meaning = Path(path).name, _meaning(text, archive.classes, file)
         if name not in positions:
             raise UsageError(f"{file} names {name!r}, which is not an image of this run's audit")
-        if labels.setdefault(positions[name], meanings[label]) != meanings[label]:
+        if labels.setdefault(positions[name], meaning) != meaning:
             raise UsageError(f"{file} gives {name} two different labels")
     return labels
 

@@ -2,19 +2,30 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 
 from da_adapt.read.inputs import Inputs
-from da_backbones import verify
-from da_data import Data, DataError, Domain, class_key, load_domain, readable, shared_images, some
+from da_adapt.read.pixels import readable_images, shades_in_words
+from da_adapt.read.sheet import check_sheet_path, write_sheet
+from da_data import Data, DataError, Domain, load_domain, match_classes, shared_images, some
 
 
 def check(
-    source: Data, target: "Data | None", shots: "Data | None", test: "Data | None"
+    source: Data,
+    target: "Data | None",
+    shots: "Data | None",
+    test: "Data | None",
+    sheet: Path | None = None,
 ) -> Iterator[str]:
-    inputs = Inputs.load(source, target, shots, test).map(
-        lambda _, domain: readable(domain, verify)
-    )
+    if sheet:
+        check_sheet_path(sheet)
+    inputs = Inputs.load(source, target, shots, test).map(lambda _, domain: readable_images(domain))
     yield from inputs.summary(most=None)
+    for role, domain in inputs:
+        yield f"{role} pixel range: {shades_in_words(domain)}"
+    if sheet:
+        write_sheet(inputs, sheet)
+        yield f"contact sheet: {sheet}"
     if inputs.target and (shared := shared_images(inputs.target, inputs.source)):
         yield f"{len(shared):,} target images are also in the source"
     for role, domain in inputs:
@@ -46,14 +57,13 @@ def _target_classes(
 ) -> Iterator[str]:
     """Training ignores a target's labels, but where it has any they show a mismatch early."""
     try:
-        own = {class_key(name): (name, n) for name, n in load_domain(target).counts().items()}
+        own = load_domain(target).counts()
     except DataError:
         return
-    known = {class_key(name): name for name in classes}
-    if not own.keys() & known.keys():
+    if not (found := match_classes(own, classes)):
         return  # Its folders are dates or cameras, not classes.
-    counts["target"] = {name: own[key][1] for key, name in known.items() if key in own}
-    if absent := [name for key, name in known.items() if key not in own]:
+    counts["target"] = {classes[position]: own[name] for name, position in found.items()}
+    if absent := [name for name in classes if name not in counts["target"]]:
         yield f"only in the source: {some(absent, len(absent))}"
-    if extra := [name for key, (name, _) in own.items() if key not in known]:
+    if extra := [name for name in own if name not in found]:
         yield f"only in the target: {some(extra, len(extra))}"

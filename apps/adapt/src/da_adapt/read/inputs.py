@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from da_adapt.errors import UsageError
 from da_adapt.read.copies import copies
-from da_adapt.read.pixels import measured_range, refuse_blank
+from da_adapt.read.pixels import in_words, measured_range, refuse_blank
 from da_backbones import ValueRange
 from da_data import (
     Data,
@@ -121,6 +121,9 @@ class Inputs:
             if present := [count for count in counts.values() if count]:
                 line += f"; {len(present):,} classes of {min(present):,} to {max(present):,} images"
             yield line
+            yield from (f"  {rule}" for rule in domain.rules)
+            if domain.value_range:
+                yield f"  values from {in_words(domain.value_range)} become black to white"
             if absent := [name for name, count in counts.items() if count == 0]:
                 yield f"  no images of {some(absent)}"
             if domain.skipped:

@@ -1,11 +1,13 @@
 """Using a trained model: `da evaluate` and `da predict`."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import tee
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,14 +16,16 @@ from torch import Tensor
 
 from da_adapt.errors import UsageError
 from da_adapt.judge.metrics import accuracies
-from da_backbones import Classifier, ImageError, Precision, replacing
+from da_adapt.read.pixels import misfit
+from da_backbones import Classifier, ImageError, Precision, ValueRange, replacing
 from da_backbones.classifier import View
-from da_data import Augmentation, Data, Skipped, load_domain
-from da_data.loading import stream_images
+from da_data import Augmentation, Data, Domain, Skipped, load_domain, may_be_a_picture
+from da_data.loading import Stream, stream_images
 
 # No flips: a mirrored digit or letter is another class, or none.
 _TTA = Augmentation(zoom=0.08, shift=0.1)
 _TTA_PAIRS = 4
+_LOOKED_AHEAD = 20
 
 
 def load_model(name: str, revision: str | None) -> Classifier:
@@ -41,12 +45,33 @@ def evaluate(
         lost[index] = domain.reason(index, error)
 
     images = map(domain.image, range(len(domain)))
-    scored = model.stream(images, precision, lose, tta_views() if tta else ())
-    predicted = torch.tensor([int(row.argmax()) for _, row in scored])
+    with _reading(model, _value_range(model, domain)):
+        scored = model.stream(images, precision, lose, tta_views() if tta else ())
+        predicted = torch.tensor([int(row.argmax()) for _, row in scored])
     kept = domain.skip(lost)
     labels = torch.from_numpy(kept.required_labels())
     skipped = [entry._asdict() for entry in kept.skipped]
     return accuracies(predicted, labels, model.classes) | {"skipped": skipped}
+
+
+def _value_range(model: Classifier, domain: Domain) -> ValueRange | None:
+    """The range that the user gives, or else the model's, unless the images would be lost in it."""
+    kept = model.preprocessing.value_range
+    if not domain.value_range and (cause := misfit(domain, kept)):
+        if model.format_version > 1:
+            raise UsageError(cause)
+        print(f"warning: {cause}", file=sys.stderr)  # It may have been trained on just such.
+    return domain.value_range or kept
+
+
+@contextmanager
+def _reading(model: Classifier, value_range: ValueRange | None) -> Iterator[None]:
+    own = model.preprocessing
+    model.encoder.preprocessing = replace(own, value_range=value_range)
+    try:
+        yield
+    finally:
+        model.encoder.preprocessing = own
 
 
 def tta_views() -> list[View]:
@@ -65,48 +90,66 @@ def tta_views() -> list[View]:
 def predict(
     model: Classifier, inputs: Sequence[str], out: Path | None, top: int, precision: Precision
 ) -> int:
-    """Write a CSV row for each image. Returns the number of images that could not be read."""
+    """Write a CSV row for each image. Returns the number of pictures that could not be read."""
     top = min(top, len(model.classes))
     skipped: list[Skipped] = []
-    sources = [stream_images(name, skipped) for name in inputs]
-    named, unnamed = tee(pair for source in sources for pair in source)
-    names = enumerate(name for name, _ in named)
-    errors: dict[int, ImageError] = {}
-    rows = unreadable = 0
-
-    def name_at(position: int | None) -> str:
-        """Advance to `position`, reporting the unreadable images on the way."""
-        nonlocal unreadable
-        for index, name in names:
-            if index == position:
-                return name
-            reason = str(errors.pop(index)).removeprefix(f"{name}: ")
-            print(f"skipped {name}: {reason}", file=sys.stderr)
-            unreadable += 1
-        return ""
-
+    sources = [_opened(model, name, skipped) for name in inputs]
+    rows = 0
     with _output(out) as file:
         writer = csv.writer(file, lineterminator="\n")
         ranks = ("" if rank == 1 else f"_{rank}" for rank in range(1, top + 1))
         writer.writerow(["path", *(x for r in ranks for x in (f"label{r}", f"confidence{r}"))])
-        images = (image for _, image in unnamed)
-        for position, row in model.stream(images, precision, errors.__setitem__):
-            cells = [as_text(name_at(position))]
-            for probability, index in zip(*(part.tolist() for part in row.topk(top)), strict=True):
-                cells += [as_text(model.classes[index]), f"{probability:.6f}"]
-            writer.writerow(cells)
-            rows += 1
-        name_at(None)
+        for value_range, alike in groupby(sources, key=lambda source: source.value_range):
+            images = chain.from_iterable(source.images for source in alike)
+            with _reading(model, value_range):
+                for name, row in _scored(model, images, precision, skipped):
+                    cells = [as_text(name)]
+                    for share, index in zip(*(x.tolist() for x in row.topk(top)), strict=True):
+                        cells += [as_text(model.classes[index]), f"{share:.6f}"]
+                    writer.writerow(cells)
+                    rows += 1
         for name, reason in skipped:
             print(f"skipped {name}: {reason}", file=sys.stderr)
         if rows == 0:
             raise UsageError(f"no readable images in {', '.join(inputs)}")
-    if unreadable or skipped:
-        print(
-            f"{rows:,} images predicted, {unreadable + len(skipped):,} files skipped",
-            file=sys.stderr,
-        )
-    return unreadable
+    if skipped:
+        print(f"{rows:,} images predicted, {len(skipped):,} files skipped", file=sys.stderr)
+    return sum(map(may_be_a_picture, skipped))
+
+
+def _opened(model: Classifier, name: str, skipped: list[Skipped]) -> Stream:
+    """One input's images, with the range in which to read them."""
+    stream = stream_images(name, skipped)
+    for rule in stream.rules:
+        print(f"{name}: {rule}", file=sys.stderr)
+    if not (first := list(islice(stream.images, _LOOKED_AHEAD))):
+        if not skipped and Path(name).is_dir():
+            raise UsageError(f"no readable images in {name}")
+        return stream
+    sample = replace(Domain.of(name, [image for _, image in first]), value_range=stream.value_range)
+    return Stream(chain(first, stream.images), _value_range(model, sample))
+
+
+def _scored(
+    model: Classifier,
+    images: Iterator[tuple[str, str | bytes]],
+    precision: Precision,
+    skipped: list[Skipped],
+) -> Iterator[tuple[str, Tensor]]:
+    """The name and probabilities of each readable image. The others join `skipped`."""
+    names: dict[int, str] = {}
+
+    def contents() -> Iterator[str | bytes]:
+        for position, (name, image) in enumerate(images):
+            names[position] = name
+            yield image
+
+    def lose(position: int, error: ImageError) -> None:
+        name = names.pop(position)
+        skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
+
+    for position, row in model.stream(contents(), precision, lose):
+        yield names.pop(position), row
 
 
 def as_text(cell: str) -> str:
@@ -118,6 +161,8 @@ def as_text(cell: str) -> str:
 @contextmanager
 def _output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         yield sys.stdout
         return
     if path.exists():
