@@ -1,9 +1,16 @@
+import io
+import os
 import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from data.user_files import make, picture
+from da_adapt.read.sheet import CAPTION, GAP, SIDE
+from data.sensor_files import tiff
+from data.user_files import listed, make, picture
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +89,48 @@ def test_unusable_data_stops_both_commands_before_training(da, command, argument
     assert (status, errors.count("\n")) == (1, 1)
     assert cause in errors
     assert not Path("run").exists()
+
+
+def test_it_says_what_it_understood(da):
+    listed("path,kind,split\na.png,ant,test\nb.png,bee,test\nc.png,bee,train\n")
+    Path("t").mkdir()
+    Path("t/a.tif").write_bytes(tiff(np.linspace(280, 310, 64, dtype="f4").reshape(8, 8)))
+    out = da("check", "s", "t", "--test", "d/labels.csv")[1]
+    for fact in (
+        "labels from the folders' names",
+        "splits by column 'split': test (2), train (1); using test",
+        "labels from column 'kind'",
+        "source pixel range: 8 bits",
+        "target pixel range: values 280 to 310, which become shades 0 to 255",
+    ):
+        assert fact in out
+
+
+def test_the_sheet_shows_what_the_network_sees_and_replaces_only_a_sheet(da):
+    Path("t").mkdir()
+    halves = np.array([[280, 310]], "f4").repeat(8, 0).repeat(32, 1)
+    Path("t/a.tif").write_bytes(tiff(halves))
+    for _ in range(2):
+        assert da("check", "s", "t", "--sheet", "sheet.png")[0] == 0
+    sheet, row = Image.open("sheet.png"), CAPTION + SIDE + GAP
+    assert sheet.getpixel((40, row + 60)) == Image.open("s/bee/c.png").getpixel((0, 0))
+    assert [sheet.getpixel((x, 3 * row + 60)) for x in (20, 80)] == [(0, 0, 0), (255, 255, 255)]
+    assert "not a contact sheet" in da("check", "s", "--sheet", "s/ant/a.png")[2]
+    assert Path("s/ant/a.png").read_bytes() == picture("s/ant/a.png")
+
+
+def test_names_that_are_not_utf_8_pass_through_every_command(da, monkeypatch):
+    odd = os.fsdecode(b"caf\xe9")
+    make(f"s/{odd}/{odd}.png", f"s/猫/{odd}.txt", "s/猫/e.png", f"{odd}/{odd}/{odd}.png")
+    for stream in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, stream, io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    for command in (
+        ["check", "s", odd, "--test", odd, "--sheet", "sheet.png"],
+        ["adapt", "s", odd, "--test", odd, "--out", "run", "--backbone", "lenet", "--steps", 4],
+        ["evaluate", "run", odd],
+        ["predict", "run", odd, "--out", "out.csv"],
+    ):
+        status = da(*command)[0]
+        sys.stderr.flush()
+        assert status == 0, sys.stderr.buffer.getvalue()
+    assert Path("run/report.html").exists()

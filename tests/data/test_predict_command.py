@@ -2,6 +2,7 @@ import csv
 import errno
 import io
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -124,3 +125,33 @@ def test_a_full_disk_leaves_the_earlier_predictions(da, model_folder, monkeypatc
     assert status == 1
     assert "No space left on device: 'out.csv'" in errors
     assert [row["path"] for row in rows(Path("out.csv").read_text())] == ["a.png"]
+
+
+@pytest.mark.parametrize(
+    ("other", "status"),
+    [("d/b.CR2", 1), ("d/b.jxl", 1), ("d/scan", 1), ("d/notes.txt", 0), ("d/.DS_Store", 0)],
+)
+def test_a_picture_that_cannot_be_read_fails_the_command_and_a_note_does_not(
+    da, model_folder, other, status
+):
+    make(other)
+    assert da("predict", model_folder, "d")[0] == 1
+    make("d/a.png")
+    assert da("predict", model_folder, "d")[0] == status
+
+
+def test_a_folder_is_read_whole_unless_a_split_is_named(da, model_folder):
+    make("d/train/a.png", "d/test/b.png")
+    assert len(rows(da("predict", model_folder, "d")[1])) == 2
+    assert [x["path"] for x in rows(da("predict", model_folder, "d?split=test")[1])] == [
+        "d/test/b.png"
+    ]
+    assert "leave out split=test" in da("predict", model_folder, "d/train/a.png?split=test")[2]
+
+
+def test_the_output_is_utf_8_whatever_the_terminal(da, model_folder, monkeypatch):
+    make("d/猫.png", os.fsdecode(b"d/\xe9.png"))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert da("predict", model_folder, "d")[0] == 0
+    written = rows(sys.stdout.buffer.getvalue().decode())
+    assert [row["path"] for row in written] == ["d/猫.png", "d/\\udce9.png"]

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from da_backbones.errors import ImageError
+from da_backbones.large_jpeg import LargeJpeg
 from da_backbones.readings import Readings, common_range
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image
@@ -200,12 +201,12 @@ def _open(file: IO[bytes]) -> Image.Image:
     file.seek(0)
     try:
         return Image.open(file, formats=_FORMATS)
-    except (Image.DecompressionBombError, UnidentifiedImageError, OSError):
+    except (Image.DecompressionBombError, UnidentifiedImageError, OSError) as error:
         file.seek(0)
         head = file.read(12)
         file.seek(0)
-        if head.startswith(b"\xff\xd8\xff"):  # Pillow's limit ignores that it can be read small.
-            return JpegImagePlugin.JpegImageFile(file)
+        if head.startswith(b"\xff\xd8\xff") and isinstance(error, Image.DecompressionBombError):
+            return LargeJpeg(file)
         if head[4:8] == b"ftyp" and head[8:] in _HEIC_BRANDS:
             image: Image.Image = _extra("pillow_heif", "HEIC", "heic", "pillow-heif").HeifImageFile(
                 file
