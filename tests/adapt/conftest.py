@@ -4,6 +4,8 @@ import pytest
 
 from da_adapt import adapt
 from da_adapt.fit.features import FeatureExtractor
+from da_backbones import BACKBONES, DEFAULT_BACKBONE, Backbone, ModelError, Preprocessing
+from stand_in_backbone import coarse_pixels
 
 
 @pytest.fixture
@@ -43,3 +45,13 @@ def extracted(monkeypatch, tmp_path):
 
     monkeypatch.setattr(FeatureExtractor, "_compute", counting)
     return names
+
+
+@pytest.fixture
+def default_is_out_of_reach(monkeypatch):
+    def build(pixels, weights):
+        raise ModelError("no network")
+
+    weights = coarse_pixels(DEFAULT_BACKBONE).weights
+    entry = Backbone(DEFAULT_BACKBONE, Preprocessing(32), build, weights)
+    monkeypatch.setitem(BACKBONES, DEFAULT_BACKBONE, entry)

@@ -25,6 +25,7 @@ def test_it_learns_the_shapes(method, quick, shapes):
     assert run.metrics["accuracy"] > 0.9
 
 
+@pytest.mark.usefixtures("default_is_out_of_reach")
 def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path):
     random = np.random.default_rng(0)
     for domain, light in (("source", 0), ("target", 40)):
@@ -93,7 +94,8 @@ def test_auto_hands_over_the_baseline_when_it_is_far_less_sure(quick, monkeypatc
 def test_the_baseline_guides_a_target_of_one_class(quick, shapes, monkeypatch):
     guides, steer = [], Guide.steer
     monkeypatch.setattr(Guide, "steer", lambda own, *rest: guides.append(own) or steer(own, *rest))
-    run = quick(target=shapes / "source" / "ring", steps=80, settings={"baseline": True})
+    rings = shapes / "source" / "ring"
+    run = quick(target=rings, backbone="conv6", steps=80, settings={"baseline": True})
     assert run.model.classes[guides[0].shares.argmax()] == "ring"
     assert run.metrics["signals"]["class_shares"]["ring"] == 1
 

@@ -5,12 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from da_adapt.fit import choice
-from da_backbones import BACKBONES, DEFAULT_BACKBONE, Backbone, ModelError, Preprocessing
+from da_backbones import DEFAULT_BACKBONE
 from drawing import draw
-from stand_in_backbone import coarse_pixels
 
 
 @pytest.fixture
@@ -42,17 +41,7 @@ def textures(tmp_path, monkeypatch):
     return tmp_path / "textures"
 
 
-@pytest.fixture
-def _default_is_out_of_reach(monkeypatch):
-    def build(pixels, weights):
-        raise ModelError("no network")
-
-    weights = coarse_pixels(DEFAULT_BACKBONE).weights
-    entry = Backbone(DEFAULT_BACKBONE, Preprocessing(32), build, weights)
-    monkeypatch.setitem(BACKBONES, DEFAULT_BACKBONE, entry)
-
-
-@pytest.mark.usefixtures("_default_is_out_of_reach")
+@pytest.mark.usefixtures("default_is_out_of_reach")
 def test_simple_shapes_get_a_small_network_and_fetch_nothing(chosen, shapes):
     network, algorithm, printed = chosen(shapes, "--steps=4")
     assert (network, algorithm) == ("conv6", "teacher")
@@ -66,7 +55,25 @@ def test_small_images_get_pretrained_features_where_those_do_better(chosen, text
     assert "and pretrained features 100%" in printed
 
 
-@pytest.mark.usefixtures("_default_is_out_of_reach")
+def test_a_colour_source_is_weighed_and_the_small_network_must_be_clearly_better(
+    chosen, shapes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(choice, "_ROUNDS", (40,))
+    data = shutil.copytree(shapes, tmp_path / "tinted")
+    for file in data.glob("source/*/*"):
+        ImageOps.colorize(Image.open(file), "navy", "yellow").save(file)
+    assert chosen(data)[:2] == (DEFAULT_BACKBONE, "align")
+    monkeypatch.setattr(choice, "held_out_accuracy", lambda features, labels: 0.5)
+    assert chosen(data, "--steps=4")[:2] == ("conv6", "teacher")
+
+
+def test_a_target_that_the_small_network_lumps_together_is_weighed(chosen, shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "lumped", ignore=shutil.ignore_patterns("target"))
+    shutil.copytree(shapes / "target" / "ring", data / "target")
+    assert "and pretrained features" in chosen(data, "--steps=4")[2]
+
+
+@pytest.mark.usefixtures("default_is_out_of_reach")
 def test_a_choice_that_could_not_be_weighed_is_doubted_first(chosen, textures):
     network, _, printed = chosen(textures, "--steps=4")
     assert network.startswith("conv6")

@@ -1,4 +1,4 @@
-"""Models saved in format version 1 must keep their answers. Never regenerate these files."""
+"""Models and runs of format version 1 must keep their answers. Never regenerate these files."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from da_adapt import Run
 from da_backbones import Classifier
 from ship.untrained import own_module
 
@@ -42,3 +43,23 @@ def test_built_in_networks_keep_their_tensors_and_arithmetic(network, tmp_path):
     shapes = json.loads((KEPT / network / "shapes.json").read_text())
     save_file(weights_for(shapes), tmp_path / "model.safetensors")
     check(Classifier.from_pretrained(tmp_path), network)
+
+
+def test_a_kept_runs_models_open():
+    run = Run(KEPT / "run", {}, own_module())
+    expected = json.loads((KEPT / "run-probabilities.json").read_text())
+    for name, model in {"model": run.model, "baseline": run.baseline}.items():
+        found = model.probabilities(KEPT / "picture.png", "fp32")[0].tolist()
+        assert found == pytest.approx(list(expected[name].values()), abs=1e-5)
+
+
+def test_a_kept_run_can_be_audited(da, tmp_path):
+    run, labels = shutil.copytree(KEPT / "run", tmp_path / "run"), tmp_path / "labels.csv"
+    status, asked, _ = da("audit", run)
+    assert status == 0
+    assert "disagree on 11 of 45" in asked
+    rows = (f"audit-3783ae-{number:03}.png,ring\n" for number in range(1, 12))
+    labels.write_text("path,label\n" + "".join(rows))
+    status, answer, _ = da("audit", run, "--labels", labels)
+    assert status == 0
+    assert "+17.8 points" in answer

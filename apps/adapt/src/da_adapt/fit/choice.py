@@ -6,6 +6,7 @@ trial of the small network; only if that leaves a doubt is the pretrained one fe
 """
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,14 +24,14 @@ from da_train import Trainer
 from da_train.solvers import held_out_accuracy
 
 _OUTLINE, _COLOUR, _PAPERS = "conv6", "conv6-signed", "lenet"
-_ROUNDS = (15, 25, 40, 80, 140)
+_ROUNDS = (40, 40, 80, 140)
 """Steps of the trial, which ends at the first round that settles the question."""
-_SOURCE_IMAGES, _TARGET_IMAGES, _WEIGHED_A_CLASS = 4000, 300, 20
+_SOURCE_IMAGES, _TARGET_IMAGES, _WEIGHED_IMAGES = 4000, 300, 120
 _HELD_OUT_ONE_IN = 5
-_LEARNT = {_OUTLINE: 0.9, _COLOUR: 0.98}
-"""Of the way from chance to no errors. Colours are easy to learn, but vary between domains."""
-_SPREAD = 0.8
-_LEAD = 0.05
+_LEARNT = 0.95
+"""Of the way from chance to no errors."""
+_SPREAD = 0.6
+"""Of the classes that the source's predictions amount to."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,19 @@ class Choice:
     backbone: str | None = None
     reason: str = ""
     doubts: dict[str, str] = field(default_factory=dict)
+
+
+class Score(NamedTuple):
+    accuracy: float
+    images: int
+
+    def clearly_above(self, other: "Score") -> bool:
+        """By two standard errors, with a hit and a miss added to each (Agresti and Caffo)."""
+        shares = [
+            ((s.accuracy * s.images + 1) / (s.images + 2), s.images + 2) for s in (self, other)
+        ]
+        variance = sum(share * (1 - share) / count for share, count in shares)
+        return bool(shares[0][0] - shares[1][0] > 2 * variance**0.5)
 
 
 def choose_network(planner: Planner, feeds: Feeds) -> Choice:
@@ -50,73 +64,79 @@ def choose_network(planner: Planner, feeds: Feeds) -> Choice:
     if request.given.get("training.depth", request.given.get("depth", "all")) != "all":
         return Choice(DEFAULT_BACKBONE, "Only a pretrained network can be partly frozen.")
 
-    tried = _COLOUR if colour_tells_classes(planner.inputs.source) else _OUTLINE
-    # The methods from papers keep the network that they are compared on.
-    learns_from_shots = any("shots" in a.uses for m in request.methods for a in behind(m))
-    small = tried if learns_from_shots else _PAPERS
+    small = _PAPERS  # The methods from papers keep the network that they are compared on.
+    if any("shots" in a.uses for method in request.methods for a in behind(method)):
+        small = _COLOUR if colour_tells_classes(planner.inputs.source) else _OUTLINE
     if drawing := [algorithm.name for algorithm in named if algorithm.kind.needs_pixels]:
         return Choice(small, f"{drawing[0]} draws small images.")
     feeds.say("The images are small, so a short trial chooses the network.")
-    accuracy, settled = _trial(tried, planner, feeds)
-    found = f"In a short trial, a small network got {accuracy:.0%} of unseen source images right"
+    score, settled = _trial(planner, feeds)
+    found = f"In a trial, a small network got {score.accuracy:.0%} of unseen source images right"
     if settled:
         return Choice(small, f"{found}.")
     try:
-        rival = _pretrained_accuracy(planner, feeds)
+        rival = _weigh_pretrained(planner, feeds)
     except ModelError as error:
         doubt = f"A pretrained network may do far better, but could not be tried: {error}"
         return Choice(small, f"{found}.", {"network": doubt})
     # Of two equals, pretrained features lose less in a new domain.
-    winner = small if accuracy > rival + _LEAD else DEFAULT_BACKBONE
-    return Choice(winner, f"{found}, and pretrained features {rival:.0%}.")
+    winner = small if score.clearly_above(rival) else DEFAULT_BACKBONE
+    return Choice(winner, f"{found}, and pretrained features {rival.accuracy:.0%}.")
 
 
-def _trial(backbone: str, planner: Planner, feeds: Feeds) -> tuple[float, bool]:
-    """The small network's held-out accuracy, as a mean over classes, and whether it suffices."""
+def _trial(planner: Planner, feeds: Feeds) -> tuple[Score, bool]:
+    """The small network's held-out accuracy, as a mean over classes, and whether it suffices.
+
+    The network ignores colours: they are easy to learn, and seldom survive a change of domain.
+    """
     source, target = planner.inputs.source, planner.inputs.target
-    classes = len(source.classes)
-    source = draw_shots(source, max(_HELD_OUT_ONE_IN, _SOURCE_IMAGES // classes), seed=0)
-    inputs = Inputs(source, target and sample(target, _TARGET_IMAGES, seed=0))
+    source = draw_shots(source, max(_HELD_OUT_ONE_IN, _SOURCE_IMAGES // len(source.classes)), 0)
     # No setting of the user's, such as a small number of steps, may colour the evidence.
-    planner = replace(planner, request=Request.of("source-only", {}))
-    settings = planner.settings("source-only", Algorithm.named("source-only"), backbone)
+    algorithm = Algorithm.named("source-only")
+    planner = replace(planner, request=Request.of(algorithm.name, {}))
+    settings = planner.settings(algorithm.name, algorithm, _OUTLINE)
     feeds = Feeds(feeds.runtime, memo={})
-    inputs = feeds.readable([settings], inputs)
-    labels = inputs.source.required_labels()
-    by_class = [np.flatnonzero(labels == label) for label in range(len(inputs.source.classes))]
-    held = np.concatenate([rows[1::_HELD_OUT_ONE_IN] for rows in by_class])
-    if not len(held):
-        return 0.0, False
-    taught = inputs.source.select(np.delete(np.arange(len(labels)), held))
-    inputs = feeds.readable(
-        [settings], Inputs(taught, inputs.target, test=inputs.source.select(held))
+    source = feeds.readable([settings], Inputs(source)).source
+    labels, classes = source.required_labels(), len(source.classes)
+    held = np.concatenate(
+        [np.flatnonzero(labels == c)[1::_HELD_OUT_ONE_IN] for c in range(classes)]
     )
-    feed, encoder = feeds.feed(settings, inputs), feeds.encoder(settings)
-    method = build_method(Algorithm.named("source-only"), feed, encoder, feed.task(encoder))
+    score = Score(0.0, len(held))
+    if not len(held):
+        return score, False
+    taught = source.select(np.delete(np.arange(len(labels)), held))
+    inputs = Inputs(taught, target and sample(target, _TARGET_IMAGES, 0), test=source.select(held))
+    feed, encoder = (
+        feeds.feed(settings, feeds.readable([settings], inputs)),
+        feeds.encoder(settings),
+    )
+    method = build_method(algorithm, feed, encoder, feed.task(encoder))
     model, truth = nn.Sequential(method.encoder, method.head), feed.labels["test"]
     assert settings.optimization is not None
     for number, steps in enumerate(_ROUNDS):
         batches = replace(feed.batches(), seed=number)
         Trainer(steps, settings.optimization, runtime=feed.runtime).fit(method, batches)
         said = feed.run(model, "test").argmax(1)
-        counts = truth.bincount()
-        accuracy = float((truth.bincount((said == truth).float()) / counts).nanmean())
-        if (accuracy * classes - 1) / (classes - 1) >= _LEARNT[backbone] and (
-            backbone == _OUTLINE
-            or inputs.target is None
-            or _in_use(feed.run(model, "target").argmax(1)) >= _SPREAD * _in_use(said)
-        ):
-            return accuracy, True
-    return accuracy, False
+        by_class = truth.bincount((said == truth).float()) / truth.bincount()
+        score = Score(float(by_class.nanmean()), len(held))
+        learnt = (score.accuracy * classes - 1) / (classes - 1) >= _LEARNT
+        # A few objects, each photographed many times, are learnt as quickly as digits are.
+        if learnt and planner.look.grey_source:
+            on_target = feed.run(model, "target").argmax(1) if target else said
+            if _in_use(on_target) >= _SPREAD * _in_use(said):
+                return score, True
+    return score, False
 
 
 def _in_use(labels: Tensor) -> float:
     return float(torch.special.entr(labels.bincount() / len(labels)).sum().exp())
 
 
-def _pretrained_accuracy(planner: Planner, feeds: Feeds) -> float:
+def _weigh_pretrained(planner: Planner, feeds: Feeds) -> Score:
     """Its features are cached, so they are not wasted if it wins."""
+    source = planner.inputs.source
     settings = planner.settings(SOLVED_BASELINE, Algorithm.named(SOLVED_BASELINE), DEFAULT_BACKBONE)
-    drawn = draw_shots(planner.inputs.source, _WEIGHED_A_CLASS, seed=0)
+    drawn = draw_shots(source, max(_HELD_OUT_ONE_IN, _WEIGHED_IMAGES // len(source.classes)), 0)
     feed = feeds.feed(settings, feeds.readable([settings], Inputs(drawn)))
-    return held_out_accuracy(feed.features("source"), feed.labels["source"])
+    labels = feed.labels["source"]
+    return Score(held_out_accuracy(feed.features("source"), labels), len(labels))

@@ -26,6 +26,7 @@ class Look:
     side: int
     """The median shorter side, in the source or the target, whichever is less."""
     channels: int
+    grey_source: bool
 
     @property
     def small(self) -> bool:
@@ -34,7 +35,7 @@ class Look:
 
 
 def look_at(inputs: Inputs) -> Look:
-    sides, colour = [], False
+    sides, colour = [], {}
     for role, domain in inputs:
         if role == "test":
             continue
@@ -49,8 +50,8 @@ def look_at(inputs: Inputs) -> Look:
             raise UsageError(f"{domain.name} has no readable images ({outcomes[0]})")
         if role != "shots":  # They are too few to say what a domain is like.
             sides.append(statistics.median_high(side for side, _ in seen))
-        colour |= any(coloured for _, coloured in seen)
-    return Look(min(sides), 3 if colour else 1)
+        colour[role] = any(coloured for _, coloured in seen)
+    return Look(min(sides), 3 if any(colour.values()) else 1, not colour["source"])
 
 
 def colour_tells_classes(source: Domain) -> bool:

@@ -20,7 +20,7 @@ from da_train import Method, Task, Trainer
 _STANDARDISING_IMAGES = 128
 _PREPARING_FEATURES, _PREPARING_IMAGES = 4096, 1024
 _PREPARING_A_CLASS = 40
-"""So that a large target with many classes does not look like a sparse one."""
+"""So that the sample shows the shares of many classes too."""
 
 
 def build_method(algorithm: Algorithm, feed: Feed, network: nn.Module, task: Task) -> Method[Any]:
