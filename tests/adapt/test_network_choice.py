@@ -67,6 +67,16 @@ def test_a_colour_source_is_weighed_and_the_small_network_must_be_clearly_better
     assert chosen(data, "--steps=4")[:2] == ("conv6", "teacher")
 
 
+def test_a_small_network_that_still_errs_needs_a_wide_lead(chosen, shapes, monkeypatch):
+    def winner(small, pretrained):
+        monkeypatch.setattr(choice, "_trial", lambda *_: (choice.Score(small, 100), False))
+        monkeypatch.setattr(choice, "_weigh_pretrained", lambda *_: choice.Score(pretrained, 100))
+        return chosen(shapes, "--steps=2")[0]
+
+    assert winner(0.9, 0.75) == DEFAULT_BACKBONE
+    assert winner(0.99, 0.88) == winner(0.8, 0.45) == "conv6"
+
+
 def test_a_target_that_the_small_network_lumps_together_is_weighed(chosen, shapes, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "lumped", ignore=shutil.ignore_patterns("target"))
     shutil.copytree(shapes / "target" / "ring", data / "target")

@@ -45,13 +45,16 @@ class Score(NamedTuple):
     accuracy: float
     images: int
 
-    def clearly_above(self, other: "Score") -> bool:
-        """By two standard errors, with a hit and a miss added to each (Agresti and Caffo)."""
+    def learnt(self, classes: int) -> bool:
+        return (self.accuracy * classes - 1) / (classes - 1) >= _LEARNT
+
+    def lead_over(self, other: "Score") -> float:
+        """In standard errors, with a hit and a miss added to each (Agresti and Caffo)."""
         shares = [
             ((s.accuracy * s.images + 1) / (s.images + 2), s.images + 2) for s in (self, other)
         ]
         variance = sum(share * (1 - share) / count for share, count in shares)
-        return bool(shares[0][0] - shares[1][0] > 2 * variance**0.5)
+        return float((shares[0][0] - shares[1][0]) / variance**0.5)
 
 
 def choose_network(planner: Planner, feeds: Feeds) -> Choice:
@@ -79,8 +82,9 @@ def choose_network(planner: Planner, feeds: Feeds) -> Choice:
     except ModelError as error:
         doubt = f"A pretrained network may do far better, but could not be tried: {error}"
         return Choice(small, f"{found}.", {"network": doubt})
-    # Of two equals, pretrained features lose less in a new domain.
-    winner = small if score.clearly_above(rival) else DEFAULT_BACKBONE
+    # Pretrained features lose less in a new domain, above all less than a half-trained network.
+    needed = 2 if score.learnt(len(planner.inputs.source.classes)) else 4
+    winner = small if score.lead_over(rival) > needed else DEFAULT_BACKBONE
     return Choice(winner, f"{found}, and pretrained features {rival.accuracy:.0%}.")
 
 
@@ -119,9 +123,8 @@ def _trial(planner: Planner, feeds: Feeds) -> tuple[Score, bool]:
         said = feed.run(model, "test").argmax(1)
         by_class = truth.bincount((said == truth).float()) / truth.bincount()
         score = Score(float(by_class.nanmean()), len(held))
-        learnt = (score.accuracy * classes - 1) / (classes - 1) >= _LEARNT
         # A few objects, each photographed many times, are learnt as quickly as digits are.
-        if learnt and planner.look.grey_source:
+        if score.learnt(classes) and planner.look.grey_source:
             on_target = feed.run(model, "target").argmax(1) if target else said
             if _in_use(on_target) >= _SPREAD * _in_use(said):
                 return score, True
