@@ -8,8 +8,9 @@ import pytest
 
 from da_adapt.settings.request import Request
 from da_data import fingerprinted, load_domain
-from study import Row, Study
-from tables import Record, Results, update_docs
+from provenance import meaning
+from study import Row, Study, results_of
+from tables import Record, update_docs
 from tasks import Catalogue, Split
 
 ROOT = Path(__file__).parents[1]
@@ -22,16 +23,20 @@ every_study = pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.
 
 
 def recorded(study):
-    return Record(ROOT / "apps" / "reproduce" / "results" / f"{study.name}.jsonl").read()
+    return Record(ROOT / "apps" / "reproduce" / "results" / f"{study.name}.jsonl")
 
 
-def test_a_study_records_each_run_once_and_tabulates_it(shapes, tmp_path, capsys):
+def test_a_study_records_each_run_once_and_again_when_its_code_changes(
+    shapes, tmp_path, capsys, monkeypatch
+):
     def data(find, seed):
         return Split(
             *(fingerprinted(load_domain(shapes / n)) for n in ("source", "target", "test"))
         )
 
-    rows = [Row("tpn", "shapes", "tpn", data, 2, {"steps": 4, "batch_size": 12})]
+    rows = [
+        Row("tpn", "shapes", "tpn", data, 2, {"steps": 4, "batch_size": 12, "backbone": "lenet"})
+    ]
     study = Study("s", "", rows, lambda results: {"t": results.grid(["tpn"], ["shapes"])})
     for _ in range(2):
         assert study.main(["--out", str(tmp_path), "--quiet"]) == 0
@@ -41,6 +46,23 @@ def test_a_study_records_each_run_once_and_tabulates_it(shapes, tmp_path, capsys
         f"| tpn | {50 * sum(line['accuracy'] for line in lines):.1f} ± " in capsys.readouterr().out
     )
     assert len(list(tmp_path.glob("*/model/model.safetensors"))) == 2
+    assert "commit" in lines[0]
+    assert lines[0]["settings"]["temperature"] > 0
+
+    monkeypatch.setattr("study.code_hash", lambda method: "changed")
+    assert study.main(["--out", str(tmp_path), "--tables"]) == 0
+    assert "† |" in capsys.readouterr().out
+    assert study.main(["--out", str(tmp_path), "--quiet"]) == 0
+    assert "†" not in capsys.readouterr().out
+    assert len((tmp_path / "results.jsonl").read_text().splitlines()) == 2
+    assert len(list(tmp_path.glob("*/model/model.safetensors"))) == 4
+
+
+def test_only_what_runs_counts_as_a_change_of_code():
+    code = "def f(x):\n    return x * 0.5"
+    assert meaning(code) == meaning('def f(x):\n    """Half."""\n    return (x*.5)  # So.')
+    assert meaning(code) != meaning(code.replace("0.5", "0.6"))
+    assert meaning(code) != meaning(code.replace("*", "/"))
 
 
 @every_study
@@ -53,14 +75,15 @@ def test_every_row_has_known_settings_under_both_schedules(study):
 
 @every_study
 def test_the_docs_show_the_recorded_runs(study, tmp_path):
-    lines = recorded(study)
+    record = recorded(study)
     keys = [row.key(seed, False) for row in study.rows for seed in range(row.seeds)]
-    assert lines.keys() <= set(keys)
+    assert record.read().keys() <= set(keys)
     pages = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
     for name, text in pages.items():
         (tmp_path / name).write_text(text, "utf-8")
-    update_docs(tmp_path, study.name, study.tables(Results([lines[k] for k in keys if k in lines])))
-    assert {name: (tmp_path / name).read_text("utf-8") for name in pages} == pages
+    update_docs(tmp_path, study.name, study.tables(results_of(study.rows, record)))
+    fresh = {name: (tmp_path / name).read_text("utf-8") for name in pages}
+    assert fresh == pages, f"run apps/reproduce/{study.name}.py --tables"
 
 
 @pytest.mark.parametrize(

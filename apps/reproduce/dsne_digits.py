@@ -76,9 +76,14 @@ def paper_schedule(row: Row) -> dict[str, Any]:
         "instance_norm": row.task == "M→S",
     }
     if row.method.startswith("dsne"):
-        settings |= {"updates": "alternating", "normalize": False}
+        settings |= {"updates": "alternating", "margin": 1.0, "alpha": 0.25}
     if row.method == "dsne-teacher":
-        settings |= {"consistency": "squared", "consistency_weight": 50, "decay": 0.999}
+        settings |= {
+            "consistency": "squared",
+            "consistency_weight": 50,
+            "decay": 0.999,
+            "supervised": 0.25,
+        }
     return settings
 
 

@@ -20,12 +20,23 @@ from da_adapt.cli.memory import keep_freed_memory
 from da_adapt.errors import UsageError
 from da_adapt.fit.feeds import PixelMemo
 from da_adapt.settings.request import behind
+from da_data import Domain
 from da_train import Runtime
-from tables import Record, Results, update_docs
+from provenance import code_hash, commit
+from tables import Line, Record, Results, update_docs
 from tasks import Catalogue, Split
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[1]
+
+_KEPT = (
+    "accuracy",
+    "mean_class_accuracy",
+    "n",
+    "baseline_accuracy",
+    "adapted_accuracy",
+    "settings",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,17 @@ class Row:
         what = json.dumps([self.method, self.settings, full], sort_keys=True)
         words = re.sub(r"\W+", "-", f"{self.task.replace('→', '-to-')} {self.label}").strip("-")
         return f"{words.lower()}-{seed}-{hashlib.sha256(what.encode()).hexdigest()[:6]}"
+
+    def domains(self, split: Split) -> tuple[Domain, Domain | None, Domain | None, Domain]:
+        """The source, target, shots and test set, without those that its method does not use."""
+        views = {view for algorithm in behind(self.method) for view in algorithm.uses}
+        target = split.target if "target" in views else None
+        shots = split.shots if "shots" in views else None
+        return split.source, target, shots, split.test_without_shots()
+
+    def made(self, line: Line) -> bool:
+        """Whether a recorded run came from this row's code as it is now."""
+        return line.get("code") == code_hash(self.method)
 
 
 def per_class(run: Run, split: Split) -> dict[str, Any]:
@@ -75,13 +97,13 @@ class Study:
     ) -> tuple[Run, Split]:
         """Train one row under `out`, or continue it, or return it if it is finished."""
         split = row.data(find, seed)
-        views = {view for algorithm in behind(row.method) for view in algorithm.uses}
+        source, target, shots, test = row.domains(split)
         run = adapt(
-            split.source,
-            split.target if "target" in views else None,
-            out / row.key(seed, find.full),
-            labeled_target=split.shots if "shots" in views else None,
-            test=split.test_without_shots(),
+            source,
+            target,
+            out / f"{row.key(seed, find.full)}-{code_hash(row.method)}",
+            labeled_target=shots,
+            test=test,
             method=row.method,
             seed=seed,
             settings={"baseline": False, "report": False, **row.settings},
@@ -90,6 +112,14 @@ class Study:
             memo=memo,
         )
         return run, split
+
+    def measure(
+        self, row: Row, seed: int, out: Path, find: Catalogue, memo: PixelMemo, quiet: bool
+    ) -> Line:
+        """One run's figures and resolved settings."""
+        run, split = self.run(row, seed, out, find, memo, quiet)
+        line = {key: run.metrics[key] for key in _KEPT if key in run.metrics}
+        return line | (row.extras(run, split) if row.extras and Runtime().is_main else {})
 
     def main(self, arguments: Sequence[str] | None = None) -> int:
         options = self._parser().parse_args(arguments)
@@ -122,18 +152,18 @@ class Study:
         )
         find = Catalogue(options.data, options.full)
         runtime, memo = Runtime(), PixelMemo()
-        for row in chosen:
+        for row in [] if options.tables else chosen:
             for seed in range(row.seeds):
-                if row.key(seed, find.full) not in runtime.on_main(record.read):
+                if not row.made(runtime.on_main(record.read).get(row.key(seed, find.full), {})):
                     self._run_and_record(row, seed, out, find, memo, record, options.quiet)
         if not runtime.is_main:
             return
-        lines = record.read()
-        keys = (row.key(seed, find.full) for row in rows for seed in range(row.seeds))
-        tables = self.tables(Results([lines[key] for key in keys if key in lines]))
+        results = results_of(rows, record, find.full)
+        tables = self.tables(results)
         text = "\n\n".join(tables.values())
         print(text)
         if official:
+            record.keep({line["key"] for line in results.lines})
             update_docs(REPOSITORY / "docs", self.name, tables)
         else:
             (out / "tables.md").write_text(text + "\n", encoding="utf-8")
@@ -150,22 +180,20 @@ class Study:
     ) -> None:
         row.data(find, seed)  # Reading a benchmark for the first time is not part of the run.
         started = time.process_time()
-        run, split = self.run(row, seed, out, find, memo, quiet)
-        seconds, metrics, runtime = time.process_time() - started, run.metrics, Runtime()
+        measured = self.measure(row, seed, out, find, memo, quiet)
+        seconds, runtime = time.process_time() - started, Runtime()
         if not runtime.is_main:
             return
-        kept = ("accuracy", "mean_class_accuracy", "n", "baseline_accuracy", "adapted_accuracy")
         line = {"key": row.key(seed, find.full), "task": row.task, "label": row.label, "seed": seed}
-        line |= {key: metrics[key] for key in kept if key in metrics}
-        line |= row.extras(run, split) if row.extras else {}
-        line |= {
+        line |= measured | {
             "cpu_seconds": round(seconds, 1),
             "hardware": f"{runtime.processes} × {_device_name(runtime)}",
             "torch": torch.__version__,
-            "settings": metrics["settings"],
+            "commit": commit(),
+            "code": code_hash(row.method),
         }
         record.append(line)
-        print(f"{row.task} {row.label}, seed {seed}: {metrics['accuracy']:.2%}", file=sys.stderr)
+        print(f"{row.task} {row.label}, seed {seed}: {line['accuracy']:.2%}", file=sys.stderr)
 
     def _parser(self) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(description=self.summary)
@@ -179,10 +207,18 @@ class Study:
         add("--backbone")
         add("--set", metavar="KEY=VALUE", type=setting, action="append", default=[])
         add("--full", action="store_true", help="whole data sets in place of the subsets")
+        add("--tables", action="store_true", help="only write the tables, from the record")
         add("--quiet", action="store_true", help="one line a run")
         schedules = ("default", "paper") if self.paper_schedule else ("default",)
         add("--schedule", choices=schedules, default="default")
         return parser
+
+
+def results_of(rows: Sequence[Row], record: Record, full: bool = False) -> Results:
+    lines = record.read()
+    keyed = {row.key(seed, full): row for row in rows for seed in range(row.seeds)}
+    found = [lines[key] for key in keyed if key in lines]
+    return Results(found, {line["key"] for line in found if not keyed[line["key"]].made(line)})
 
 
 def _device_name(runtime: Runtime) -> str:

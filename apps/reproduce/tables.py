@@ -3,7 +3,7 @@
 import json
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from typing import Any
 from da_backbones import write_atomically
 
 Line = dict[str, Any]
+
+_STALE = "†"
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,24 @@ class Record:
         return {line["key"]: line for line in map(json.loads, text.splitlines())}
 
     def append(self, line: Line) -> None:
+        """It takes the place of an earlier line with its key."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line, ensure_ascii=False) + "\n")
+        self._write((self.read() | {line["key"]: line}).values())
+
+    def keep(self, keys: Collection[str]) -> None:
+        if lines := self.read():
+            self._write(line for key, line in lines.items() if key in keys)
+
+    def _write(self, lines: Iterable[Line]) -> None:
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        write_atomically(self.path, text.encode())
 
 
 @dataclass(frozen=True)
 class Results:
     lines: Sequence[Line]
+    stale: Collection[str] = ()
+    """The keys of the runs whose code has changed since."""
 
     def of(self, label: str, tasks: Sequence[str]) -> list[Line]:
         return [line for line in self.lines if line["label"] == label and line["task"] in tasks]
@@ -44,12 +56,17 @@ class Results:
         return [statistics.mean(found) for found in by_seed.values() if len(found) == len(tasks)]
 
     def cell(self, label: str, *tasks: str, metric: str = "accuracy") -> str:
-        return spread(self.values(label, tasks, metric))
+        text = spread(self.values(label, tasks, metric))
+        return text and text + self._mark(self.of(label, tasks))
+
+    def _mark(self, lines: Sequence[Line]) -> str:
+        return _STALE * any(line["key"] in self.stale for line in lines)
 
     def gain(self, label: str, other: str, *tasks: str) -> str:
         """The difference between two rows, seed by seed: a seed fixes the draws of both."""
         pairs = zip(self.values(label, tasks), self.values(other, tasks), strict=False)
-        return spread([ours - theirs for ours, theirs in pairs], sign="+")
+        text = spread([ours - theirs for ours, theirs in pairs], sign="+")
+        return text and text + self._mark(self.of(label, tasks) + self.of(other, tasks))
 
     def by_class(self, task: str, published: Mapping[str, float | None], heading: str) -> str:
         """A row for each label of `published`: every class, their mean, and overall accuracy."""
@@ -101,7 +118,8 @@ def spread(values: Sequence[float], sign: str = "") -> str:
 
 def markdown(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
     rows = [header, ["---"] * len(header), *body]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return table + f"\n\n{_STALE} The code has changed since this was measured." * (_STALE in table)
 
 
 def update_docs(docs: Path, study: str, tables: Mapping[str, str]) -> None:

@@ -158,7 +158,7 @@ def test_the_sketch_of_a_wide_product_keeps_its_inner_products():
 def test_virtual_adversarial_noise_is_far_worse_than_random_noise_of_its_length():
     method, images = build("vada"), batch_at(0)["target"]
     logits = method.head(method.encoder(images))
-    (adversarial,) = method.vat_losses(Context(Runtime("fp32"), BATCH), [images], [logits])
+    adversarial = method.vat_loss(Context(Runtime("fp32"), BATCH), images, logits)
     noise = 0.1 * images.std((1, 2, 3), keepdim=True) * torch.randn_like(images)
     noisy = method.head(method.encoder(images + noise)).log_softmax(1)
     assert adversarial > 5 * kl_div(noisy, logits.softmax(1), reduction="batchmean") > 0
@@ -169,6 +169,46 @@ def test_dirt_t_refreshes_its_teacher_from_the_average():
     vada = train(build("vada"), steps=3)
     assert_close(once.teacher.state_dict(), vada.average.state_dict())
     assert not torch.equal(always.teacher.head.weight, once.teacher.head.weight)
+
+
+def test_dirt_t_refines_the_average_and_not_the_last_weights():
+    method = train(build("vada"))
+    refining = build("dirt-t")
+    refining.load_state_dict(method.state_dict(), strict=False)
+    refining.stages()[1].start()
+    assert_close(refining.encoder.state_dict(), method.average.encoder.state_dict())
+    assert not torch.equal(refining.encoder[1].weight, method.encoder[1].weight)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "view"),
+    [
+        ("vada", {}, "target"),
+        ("dirt-t", {"refine": 1.0}, "target"),
+        ("self-ensembling", {}, "target_strong"),
+        ("tpn", {"separate_passes": True, "pretrain": 0.0}, "target"),
+    ],
+)
+def test_batch_norm_keeps_the_statistics_of_the_target_alone(name, options, view):
+    method, images = build(name, **options), batch_at(0)[view]
+    method.encoder.insert(0, torch.nn.BatchNorm2d(1, affine=False))
+    method.build()
+    train(method, steps=1)
+    assert_close(method.encoder[0].running_mean.cpu(), 0.1 * images.mean().view(1))
+
+
+@pytest.mark.parametrize(
+    ("updates", "anchors"),
+    [
+        ("joint", [{"source", "shots"}]),
+        ("alternating", [{"source"}, {"shots"}]),
+        ("target", [{"shots"}]),
+    ],
+)
+def test_dsnes_student_takes_the_updates_that_are_asked_for(updates, anchors):
+    method = build("dsne-teacher", updates=updates)
+    taken = method.student_step(Batch(batch_at(0)), Context(Runtime("fp32"), BATCH))
+    assert [update.losses.keys() & {"source", "shots"} for update in taken] == anchors
 
 
 def test_mcd_ships_the_mean_of_its_heads():

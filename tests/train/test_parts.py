@@ -11,6 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from da_train import Context, Interrupted, Optimization, Runtime, Teacher, Trainer, TrainingError
+from da_train.batch_norm import on_batch_statistics
 from da_train.guide import find_guide
 from da_train.muon import Muon
 from da_train.prototypes import prototype_head
@@ -118,3 +119,10 @@ def test_a_batch_cannot_carry_target_labels():
 def test_schedules(schedule, expected):
     settings = Optimization(schedule=schedule, warmup=0.1)
     assert [settings.factor(step, 100) for step in (0, 10, 55)] == pytest.approx(expected)
+
+
+def test_a_copy_on_batch_statistics_removes_a_shift_and_takes_a_lone_row():
+    layer, rows = torch.nn.BatchNorm1d(2).eval(), torch.tensor([[9.0, 1], [11, 3]])
+    own = on_batch_statistics(layer).eval()
+    assert own(rows).flatten().tolist() == pytest.approx([-1, -1, 1, 1], abs=1e-4)
+    assert torch.equal(own(rows[:1]), layer(rows[:1]))

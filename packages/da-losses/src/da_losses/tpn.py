@@ -6,10 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from da_losses._checks import check_matrices, check_per_row, check_positive, check_same_shape
+from da_losses._checks import check_matrices, check_per_row, check_same_shape
 from da_losses._numerics import EXCLUDED_LOGIT, masked_mean, matmul, upcast
 from da_losses.distances import gaussian_kernel
-from da_losses.prototypical import Prototypes, averaging_weights, pseudo_labels, share
+from da_losses.prototypical import (
+    Prototypes,
+    averaging_weights,
+    prototype_scores,
+    prototypes,
+    pseudo_labels,
+    share,
+)
 
 
 class TPNTerms(NamedTuple):
@@ -31,19 +38,21 @@ def class_level_loss(
     *,
     target_mask: Tensor | None = None,
     bandwidth: float | None = None,
+    memory: tuple[Prototypes, Prototypes] | None = None,
 ) -> Tensor:
     """Eq. 5: the mean over classes of ‖μˢ − μᵗ‖² + ‖μˢ − μˢᵗ‖² + ‖μᵗ − μˢᵗ‖².
 
     Takes embeddings [n, D] and [m, D] with labels [n] and [m]. The prototypes μ lie in the
     embedding space ("linear"), or in that of `gaussian_kernel` over all n + m rows ("gaussian").
     Targets where `target_mask` [m] is false join no prototype. The mean is over the classes that
-    both domains have, and is zero when there is none.
+    both domains have, and is zero when there is none. `memory` is as in `tpn_loss`.
     """
-    _check_kernel(kernel)
+    if kernel not in ("linear", "gaussian"):
+        raise ValueError(f"kernel must be 'linear' or 'gaussian', got {kernel!r}")
     check_matrices(source=source, target=target)
     check_per_row(source, source_labels=source_labels)
     check_per_row(target, target_labels=target_labels, target_mask=target_mask)
-    points, _ = _centred(source, target)
+    points = upcast(torch.cat([source, target]))
     source_weights, source_counts = averaging_weights(
         source_labels, num_classes, None, points.dtype
     )
@@ -51,11 +60,22 @@ def class_level_loss(
         target_labels, num_classes, target_mask, points.dtype
     )
     contrast = torch.cat([source_weights, -target_weights], 1)
-    if kernel == "linear":
-        gaps = matmul(contrast, points).square().sum(1)
+    if kernel == "gaussian":
+        gaps = (matmul(contrast, gaussian_kernel(points, bandwidth)) * contrast).sum(1)
+    elif memory is None:
+        # About the common mean, products are accurate.
+        gaps = matmul(contrast, points - points.detach().mean(0)).square().sum(1)
     else:
-        gaps = _gaussian_gaps(contrast, points, bandwidth)
-    return _class_level(gaps, source_counts, target_counts)
+        source, target = points.split([len(source), len(target)])
+        of_source = _recall(prototypes(source, source_labels, num_classes), memory[0])
+        of_target = _recall(prototypes(target, target_labels, num_classes, target_mask), memory[1])
+        gaps = (of_source.means - of_target.means).square().sum(1)
+        source_counts, target_counts = of_source.counts, of_target.counts
+    # μˢᵗ = wμˢ + (1 − w)μᵗ, so the three terms sum to (1 + w² + (1 − w)²)·gap.
+    w = share(source_counts, source_counts + target_counts)
+    return masked_mean(
+        gaps * (1 + w.square() + (1 - w).square()), torch.minimum(source_counts, target_counts) > 0
+    )
 
 
 def sample_level_loss(
@@ -77,7 +97,10 @@ def sample_level_loss(
     check_per_row(source_scores, mask=mask)
     scores = upcast(torch.stack([source_scores, target_scores, combined_scores]))
     # Half the marker, since a cast to another precision may have rounded it.
-    divergences = _divergences(scores, shared=(scores > EXCLUDED_LOGIT / 2).all(0))
+    shared = (scores > EXCLUDED_LOGIT / 2).all(0)
+    log_p = torch.where(shared, scores, EXCLUDED_LOGIT).log_softmax(2)
+    # D(P, Q) = Σ (P − Q)(log P − log Q) / 2. Over the three pairs, that is a covariance.
+    divergences = 1.5 * (log_p.exp() * (log_p - log_p.mean(0)).where(shared, 0)).sum((0, 2))
     return divergences.mean() if mask is None else masked_mean(divergences, mask.bool())
 
 
@@ -106,87 +129,48 @@ def tpn_loss(
     merged into the batch's by count, without gradient. Only the Gaussian Eq. 5 ignores them, as it
     needs the samples themselves.
     """
-    _check_kernel(kernel)
     check_matrices(source=source, target=target)
     check_per_row(source, source_labels=source_labels)
-    check_positive(temperature=temperature)
-    sizes = [len(source), len(target)]
-    points, centre = _centred(source, target)
+    sizes, points = [len(source), len(target)], upcast(torch.cat([source, target]))
+    # About the common mean, prototypes keep their precision.
+    centre = points.detach().mean(0)
+    points = points - centre
     source, target = points.split(sizes)
-
-    source_weights, source_counts = averaging_weights(
-        source_labels, num_classes, None, points.dtype
-    )
-    of_source = Prototypes(matmul(source_weights, source), source_counts)
     if memory is not None:
-        of_source = _remember(of_source, memory[0], centre)
-    source_scores = _relative_scores(points, of_source.means, temperature)
-    source_scores = torch.where(of_source.present, source_scores, EXCLUDED_LOGIT)
+        check_matrices(source=source, memory=memory[0].means, target_memory=memory[1].means)
+        first, second = (Prototypes(kept.means - centre, kept.counts) for kept in memory)
+        memory = first, second
+
+    of_source = _recall(prototypes(source, source_labels, num_classes), memory and memory[0])
+    source_scores = prototype_scores(points, of_source, temperature)
     labelled, unlabelled = source_scores.split(sizes)
     supervised = cross_entropy(labelled, source_labels.long())
 
     labels, confident = pseudo_labels(unlabelled, threshold)
-    target_weights, target_counts = averaging_weights(labels, num_classes, confident, points.dtype)
-    of_target = Prototypes(matmul(target_weights, target), target_counts)
-    if memory is not None:
-        of_target = _remember(of_target, memory[1], centre)
+    general = class_level_loss(
+        source,
+        source_labels,
+        target,
+        labels,
+        num_classes,
+        kernel,
+        target_mask=confident,
+        memory=memory,
+    )
 
-    if kernel == "linear":
-        gaps = (of_source.means - of_target.means).square().sum(1)
-        general = _class_level(gaps, of_source.counts, of_target.counts)
-    else:
-        gaps = _gaussian_gaps(torch.cat([source_weights, -target_weights], 1), points, None)
-        general = _class_level(gaps, source_counts, target_counts)
-
-    other_means = torch.stack([of_target.means, of_source.merge(of_target).means])
-    scores = torch.cat([source_scores[None], _relative_scores(points, other_means, temperature)])
-    divergences = _divergences(scores, shared=of_source.present & of_target.present)
-    task = masked_mean(divergences, torch.cat([confident.new_ones(len(source)), confident]))
-
-    total = supervised.add(general, alpha=alpha).add(task, alpha=beta)
-    return TPNTerms(supervised, general, task, total)
-
-
-def _check_kernel(kernel: str) -> None:
-    if kernel not in ("linear", "gaussian"):
-        raise ValueError(f"kernel must be 'linear' or 'gaussian', got {kernel!r}")
+    of_target = _recall(prototypes(target, labels, num_classes, confident), memory and memory[1])
+    task = sample_level_loss(
+        source_scores,
+        prototype_scores(points, of_target, temperature),
+        prototype_scores(points, of_source.merge(of_target), temperature),
+        torch.cat([confident.new_ones(len(source)), confident]),
+    )
+    return TPNTerms(supervised, general, task, supervised + alpha * general + beta * task)
 
 
-def _centred(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Both domains' rows about their common mean, where products are accurate, and that mean."""
-    points = upcast(torch.cat([source, target]))
-    centre = points.detach().mean(0)
-    return points - centre, centre
-
-
-def _remember(batch: Prototypes, memory: Prototypes, centre: Tensor) -> Prototypes:
+def _recall(batch: Prototypes, memory: Prototypes | None) -> Prototypes:
+    if memory is None:
+        return batch
     check_same_shape(batch_prototypes=batch.means, memory=memory.means)
     check_per_row(memory.means, memory_counts=memory.counts)
-    means, counts = memory.means.detach().to(centre.dtype), memory.counts.detach().to(centre.dtype)
-    return batch.merge(Prototypes(means - centre, counts))
-
-
-def _relative_scores(points: Tensor, means: Tensor, temperature: float) -> Tensor:
-    """`prototype_scores` for means [..., C, D] but for each row's ‖x‖², which a softmax ignores."""
-    scaled = means.mT * (2 / temperature)
-    norms = means.square().sum(-1).unsqueeze(-2)
-    return matmul(points, scaled).sub(norms, alpha=1 / temperature)
-
-
-def _gaussian_gaps(contrast: Tensor, points: Tensor, bandwidth: float | None) -> Tensor:
-    """‖Σ_i contrast[c, i]·φ(points[i])‖² for each class c, with φ the kernel's feature map."""
-    return (matmul(contrast, gaussian_kernel(points, bandwidth)) * contrast).sum(1)
-
-
-def _class_level(gaps: Tensor, source_counts: Tensor, target_counts: Tensor) -> Tensor:
-    # μˢᵗ = wμˢ + (1 − w)μᵗ, so the three terms sum to (1 + w² + (1 − w)²)·gap = 2(1 − mix)·gap.
-    w = share(source_counts, source_counts + target_counts)
-    mix = w * (1 - w)
-    return masked_mean(gaps * (2 - 2 * mix), torch.minimum(source_counts, target_counts) > 0)
-
-
-def _divergences(scores: Tensor, shared: Tensor) -> Tensor:
-    """Each sample's three symmetric divergences summed, from scores [3, n, C] to [n]."""
-    log_p = torch.where(shared, scores, EXCLUDED_LOGIT).log_softmax(2)
-    # D(P, Q) = Σ (P − Q)(log P − log Q) / 2. Over the three pairs, that is a covariance.
-    return 1.5 * (log_p.exp() * (log_p - log_p.mean(0)).where(shared, 0)).sum((0, 2))
+    return batch.merge(Prototypes(*(part.detach().to(batch.means.dtype) for part in memory)))

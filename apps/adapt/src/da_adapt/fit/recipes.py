@@ -27,7 +27,7 @@ _CROP_AND_COLOUR = Augmentation(
 
 AUGMENTATIONS: dict[str, dict[str, Augment]] = {
     "none": {},
-    "light": {"source": _LIGHT, "shots": _LIGHT, "target_strong": _LIGHT},
+    "light": {"source": _LIGHT, "shots": _LIGHT, "target": _LIGHT, "target_strong": _LIGHT},
     "shape": {"source": _SHAPE, "shots": _SHAPE, "target": _NUDGE, "target_strong": _SHAPE},
     "strong": {"source": _STRONG, "shots": _STRONG, "target": _NUDGE, "target_strong": _STRONG},
     "photo": {"source": _CROP, "shots": _CROP, "target": _CROP, "target_strong": _CROP_AND_COLOUR},

@@ -16,6 +16,7 @@ from da_adapt.run.candidate import MAPPED_IN_A_FRAME, View
 from da_adapt.settings.request import Algorithm
 from da_backbones import Encoder, Head
 from da_train import Method, Task, Trainer
+from da_train.batch_norm import on_batch_statistics
 
 _STANDARDISING_IMAGES = 128
 _PREPARING_FEATURES, _PREPARING_IMAGES = 4096, 1024
@@ -76,7 +77,12 @@ def _trainable_copy(encoder: Encoder, feed: Feed) -> nn.Module:
     trained = copy.deepcopy(encoder, {id(encoder.features): encoder.features} if frozen else {})
     if trained.architecture.adapter:
         chosen = feed.spread("source", _STANDARDISING_IMAGES)
-        rows = feed.features("source") if frozen else feed.run(trained.features, "source", chosen)
+        if frozen:
+            rows = feed.features("source")
+        else:  # As training will see them: a backbone's stored statistics may be far from these.
+            fixed = feed.training.freeze_batch_norm
+            features = trained.features if fixed else on_batch_statistics(trained.features)
+            rows = feed.run(features, "source", chosen)
         trained.embedding.standardise_to(rows.to(feed.runtime.device))
     return trained.embedding if frozen else trained
 

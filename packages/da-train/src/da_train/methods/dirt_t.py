@@ -33,8 +33,12 @@ class DIRTT(VADABase[DIRTTConfig]):
         share = self.config.refine
         return [
             Stage("vada", self.step, self.views, 1 - share),
-            Stage("refine", self.refine_step, ("target",), share),
+            Stage("refine", self.refine_step, ("target",), share, start=self.start_from_average),
         ]
+
+    def start_from_average(self) -> None:
+        self.encoder.load_state_dict(self.average.encoder.state_dict())
+        self.head.load_state_dict(self.average.head.state_dict())
 
     def refine_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
@@ -43,11 +47,10 @@ class DIRTT(VADABase[DIRTTConfig]):
         (taught,) = ctx.embed(self.teacher, batch.target)
         (target,) = ctx.embed(self.encoder, batch.target)
         logits = self.head(target)
-        (vat,) = self.vat_losses(ctx, [batch.target], [logits])
         yield Update(
             "encoder",
             "head",
-            target_vat=config.target_weight * vat,
+            target_vat=config.target_weight * self.vat_loss(ctx, batch.target, logits),
             entropy=config.target_weight * entropy_loss(logits),
             teacher=config.teacher_weight * kl_loss(logits, taught),
         )

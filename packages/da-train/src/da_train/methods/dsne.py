@@ -1,6 +1,6 @@
 """d-SNE (Xu et al., CVPR 2019): one network for both domains, aligned through a few labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
 
@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from da_losses import dsne_likelihood_loss, dsne_loss
 from da_train.context import Context
-from da_train.method import Batch, Method, Update, View
+from da_train.method import Batch, Method, Presets, Update, View
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,28 @@ class DSNEConfig:
     their photo schedule: the target's direction alone. `joint` sums both in one update."""
 
 
+# A new network's hardest pairs are all in the wrong order. On a sphere, the cheapest cure is to
+# give every image one direction, where the hinge stays at its margin and teaches nothing.
+FROM_SCRATCH = {"normalize": False, "radius": None, "margin": 10.0, "alpha": 0.1}
+
+_ANCHORS: dict[str, list[tuple[str, ...]]] = {
+    "joint": [("source", "shots")],
+    "alternating": [("source",), ("shots",)],
+    "target": [("shots",)],
+}
+
 ConfigT = TypeVar("ConfigT", bound=DSNEConfig)
 
 
 class DSNEBase(Method[ConfigT]):
     views: ClassVar[tuple[View, ...]] = ("source", "shots")
 
+    @property
+    def anchors_by_update(self) -> Sequence[tuple[str, ...]]:
+        return _ANCHORS[self.config.updates]
+
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
-        both: tuple[str, ...] = ("source", "shots")
-        schedule = {"joint": [both], "alternating": [both[:1], both[1:]], "target": [both[1:]]}
-        for anchors in schedule[self.config.updates]:
+        for anchors in self.anchors_by_update:
             source, shots = ctx.embed(self.encoder, batch.source, batch.shots)
             yield Update("encoder", "head", **self.losses(batch, source, shots, anchors))
 
@@ -63,4 +75,5 @@ class DSNEBase(Method[ConfigT]):
 
 class DSNE(DSNEBase[DSNEConfig]):
     Config = DSNEConfig
+    presets: ClassVar[Presets] = {"scratch": FROM_SCRATCH}
     summary = "few-shot: each image's farthest classmate in the other domain comes nearest"

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
+
+from torch import Tensor
 
 from da_losses import consistency_loss, pseudo_label_loss, pseudo_labels
 from da_train.context import Context
-from da_train.method import Batch, Share, Stage, Update
-from da_train.methods.dsne import DSNEBase, DSNEConfig
+from da_train.method import Batch, Presets, Share, Stage, Update
+from da_train.methods.dsne import FROM_SCRATCH, DSNEBase, DSNEConfig
 from da_train.teacher import Teacher
 
 
@@ -27,6 +29,9 @@ class DSNETeacher(DSNEBase[DSNETeacherConfig]):
     Config = DSNETeacherConfig
     summary = "few-shot plus unlabelled targets: dsne, then consistency with an averaged teacher"
     views = ("source", "shots", "target", "target_strong")
+    presets: ClassVar[Presets] = {
+        "scratch": FROM_SCRATCH | {"supervised": 0.1, "threshold": 0.7, "decay": 0.98}
+    }
 
     def build(self) -> None:
         super().build()
@@ -45,15 +50,16 @@ class DSNETeacher(DSNEBase[DSNETeacherConfig]):
     def student_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
         (taught,) = ctx.embed(self.teacher, batch.target)
-        source, shots, target = ctx.embed(
-            self.encoder, batch.source, batch.shots, batch.target_strong
-        )
-        if config.consistency == "squared":
-            agreement = consistency_loss(self.head(target), taught)
-        else:
-            agreement = pseudo_label_loss(
-                self.head(target), *pseudo_labels(taught, config.threshold)
+        for anchors in self.anchors_by_update:
+            source, shots, target = ctx.embed(
+                self.encoder, batch.source, batch.shots, batch.target_strong
             )
-        losses = self.losses(batch, source, shots, ("source", "shots"))
-        yield Update("encoder", "head", **losses, consistency=config.consistency_weight * agreement)
+            losses = self.losses(batch, source, shots, anchors)
+            agreement = config.consistency_weight * self.agreement(self.head(target), taught)
+            yield Update("encoder", "head", **losses, consistency=agreement)
         self.teacher.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
+
+    def agreement(self, logits: Tensor, taught: Tensor) -> Tensor:
+        if self.config.consistency == "squared":
+            return consistency_loss(logits, taught)
+        return pseudo_label_loss(logits, *pseudo_labels(taught, self.config.threshold))

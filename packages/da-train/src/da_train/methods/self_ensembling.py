@@ -1,4 +1,7 @@
-"""Self-ensembling (French et al., ICLR 2018). The domains take separate passes."""
+"""Self-ensembling (French et al., ICLR 2018).
+
+The domains take separate passes, and BatchNorm keeps the statistics of the target.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from da_backbones import Head
 from da_losses import class_balance_loss, consistency_loss, pseudo_labels
+from da_train.batch_norm import statistics_kept
 from da_train.context import Context
 from da_train.method import Batch, Method, Share, TrainingSet, Update
 from da_train.teacher import Teacher
@@ -35,7 +39,8 @@ class SelfEnsembling(Method[SelfEnsemblingConfig]):
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
-        (source,) = ctx.embed(self.encoder, batch.source)
+        with statistics_kept(self.encoder):
+            (source,) = ctx.embed(self.encoder, batch.source)
         (target,) = ctx.embed(self.encoder, batch.target_strong)
         (taught,) = ctx.embed(self.teacher, batch.target)
         logits = self.head(target)

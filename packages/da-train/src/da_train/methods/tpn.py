@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from da_backbones import Head, PrototypeSet
 from da_losses import tpn_loss
+from da_train.batch_norm import on_batch_statistics, statistics_kept
 from da_train.context import Context
 from da_train.method import Batch, Method, Presets, Share, Stage, TrainingSet, Update
 from da_train.prototypes import PrototypeMemory, prototype_head
@@ -25,6 +26,8 @@ class TPNConfig:
     temperature: float = 1.0
     pretrain: Share = 0.1
     """The share of the steps on the source alone."""
+    separate_passes: bool = False
+    """Whether BatchNorm normalises each domain by itself. It keeps the target's statistics."""
     prototypes: PrototypeSet = "combined"
     """The set that classifies."""
 
@@ -58,7 +61,12 @@ class TPN(Method[TPNConfig]):
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
-        source, target = ctx.embed(self.encoder, batch.source, batch.target)
+        if config.separate_passes:
+            with statistics_kept(self.encoder):
+                (source,) = ctx.embed(self.encoder, batch.source)
+            (target,) = ctx.embed(self.encoder, batch.target)
+        else:
+            source, target = ctx.embed(self.encoder, batch.source, batch.target)
         terms = tpn_loss(
             source,
             batch.source_labels,
@@ -76,8 +84,9 @@ class TPN(Method[TPNConfig]):
 
     def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
         config = self.config
+        for_source = on_batch_statistics(self.encoder) if config.separate_passes else self.encoder
         return self.encoder, prototype_head(
-            data.embed(self.encoder, "source"),
+            data.embed(for_source, "source"),
             data.labels("source"),
             data.embed(self.encoder, "target"),
             self.task.num_classes,

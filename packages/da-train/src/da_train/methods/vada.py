@@ -1,6 +1,7 @@
 """Virtual Adversarial Domain Adaptation (Shu et al., ICLR 2018).
 
-The paper's instance normalisation of the input is an option of the encoder.
+As in the authors' code, the domains take separate passes, and BatchNorm keeps the statistics of the
+unperturbed target. The paper's instance normalisation of the input is an option of the encoder.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from da_backbones import Head
 from da_losses import domain_loss, entropy_loss, kl_loss
+from da_train.batch_norm import statistics_kept
 from da_train.context import Context
 from da_train.method import Batch, Method, Pace, Share, TrainingSet, Update
 from da_train.networks import ADVERSARY, Discriminator
@@ -47,16 +49,17 @@ class VADABase(Method[ConfigT]):
 
     def step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         config = self.config
-        source, target = ctx.embed(self.encoder, batch.source, batch.target)
+        with statistics_kept(self.encoder):
+            (source,) = ctx.embed(self.encoder, batch.source)
+        (target,) = ctx.embed(self.encoder, batch.target)
         both = torch.cat([source, target])
         yield Update(
             "discriminator", domain=domain_loss(*self.discriminator(both.detach()).chunk(2))
         )
         of_source, of_target = self.discriminator(both).chunk(2)
         source_logits, target_logits = self.head(source), self.head(target)
-        source_vat, target_vat = self.vat_losses(
-            ctx, [batch.source, batch.target], [source_logits, target_logits]
-        )
+        source_vat = self.vat_loss(ctx, batch.source, source_logits)
+        target_vat = self.vat_loss(ctx, batch.target, target_logits)
         yield Update(
             "encoder",
             "head",
@@ -68,12 +71,8 @@ class VADABase(Method[ConfigT]):
         )
         self.average.follow(self.encoder, self.head, min(1 - 1 / (ctx.step + 1), config.decay))
 
-    def vat_losses(self, ctx: Context, views: list[Tensor], logits: list[Tensor]) -> list[Tensor]:
-        """For each view, how far its worst small perturbation moves its predictions `logits`.
-
-        The views share their passes, as they did for `logits`.
-        """
-        inputs = torch.cat(views)
+    def vat_loss(self, ctx: Context, inputs: Tensor, logits: Tensor) -> Tensor:
+        """How far the worst small perturbation of `inputs` moves their predictions `logits`."""
         pixels = inputs.flatten(1)
         spread: Tensor = (pixels - pixels.mean(1, keepdim=True)).norm(dim=1, keepdim=True)
         length = self.config.perturbation * spread
@@ -82,15 +81,12 @@ class VADABase(Method[ConfigT]):
             return inputs + (length * normalize(directions)).view(inputs.shape)
 
         # One power iteration. It probes at full length: the paper's 1e-6 vanishes in bfloat16.
-        noise = torch.cat([ctx.share(ctx.noise(pixels.shape[1])) for _ in views])
-        probe = perturbed(noise).requires_grad_()
-        clean = torch.cat([ctx.share(rows) for rows in logits])
-        change = kl_loss(self.head(self.encoder(probe)), clean) * len(inputs)
-        (worst,) = torch.autograd.grad(change, probe)
-        moved = ctx.embed(self.encoder, *perturbed(worst.flatten(1)).chunk(len(views)))
-        return [
-            kl_loss(self.head(rows), before) for rows, before in zip(moved, logits, strict=True)
-        ]
+        probe = perturbed(ctx.share(ctx.noise(pixels.shape[1]))).requires_grad_()
+        with statistics_kept(self.encoder):
+            change = kl_loss(self.head(self.encoder(probe)), ctx.share(logits)) * len(inputs)
+            (worst,) = torch.autograd.grad(change, probe)
+            (moved,) = ctx.embed(self.encoder, perturbed(worst.flatten(1)))
+        return kl_loss(self.head(moved), logits)
 
     def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
         return self.average.encoder, cast(Head, self.average.head)

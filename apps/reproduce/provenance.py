@@ -1,0 +1,82 @@
+"""Which code made a recorded run."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import subprocess
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from da_adapt.settings.request import behind
+
+_OF_EVERY_METHOD = (
+    "da_adapt.fit.recipes",
+    "da_backbones.encoder",
+    "da_backbones.small",
+    "da_data.augment",
+    "da_data.sampling",
+    "da_train.engine",
+    "da_train.muon",
+    "da_train.optimizers",
+)
+_FOLLOWED = ("da_losses.", "da_train.")
+_WITHOUT_ARITHMETIC = ("da_losses._checks", "da_train.errors", "da_train.runtime")
+
+
+@cache
+def commit() -> str | None:
+    """The checkout's commit, with `+` if the product differs from it. `None` without git."""
+
+    def git(*arguments: str) -> str:
+        here = Path(__file__).parent
+        return subprocess.check_output(["git", *arguments], cwd=here, text=True).strip()
+
+    try:
+        changed = git("status", "--porcelain", "--", ":/packages", ":/apps/adapt")
+        return git("rev-parse", "--short=10", "HEAD") + "+" * bool(changed)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+@cache
+def code_hash(method: str) -> str:
+    """Of a method's file, the losses and parts that it imports, and what trains every method.
+
+    Comments, docstrings and layout do not count.
+    """
+    modules: set[str] = set()
+    waiting = [algorithm.kind.__module__ for algorithm in behind(method) if algorithm.trains]
+    while waiting:
+        modules.add(name := waiting.pop())
+        imported = {
+            getattr(v, "__module__", "") for v in vars(importlib.import_module(name)).values()
+        }
+        followed = {other for other in imported if other.startswith(_FOLLOWED)}
+        waiting += followed - modules - {*_WITHOUT_ARITHMETIC}
+    sources = (
+        inspect.getsource(importlib.import_module(n)) for n in sorted({*modules, *_OF_EVERY_METHOD})
+    )
+    return hashlib.sha256(repr([meaning(source) for source in sources]).encode()).hexdigest()[:10]
+
+
+def meaning(source: str) -> list[str]:
+    """The words of its syntax tree. Unlike `ast.dump`, they are the same in every Python."""
+    return list(_words(ast.parse(source)))
+
+
+def _words(node: object) -> Iterator[str]:
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return
+    if isinstance(node, ast.JoinedStr):  # Its parts depend on the version.
+        return
+    if isinstance(node, ast.AST):
+        yield type(node).__name__
+        yield from _words([value for _, value in ast.iter_fields(node)])
+        yield ")"
+    elif isinstance(node, list):
+        for item in node:
+            yield from _words(item)
+    elif node is not None:
+        yield ascii(node)
