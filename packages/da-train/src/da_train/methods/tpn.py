@@ -39,7 +39,15 @@ class TPN(Method[TPNConfig]):
     presets: ClassVar[Presets] = {
         "scratch": {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4},
         "frozen": {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0},
-        "fine-tuning": {"radius": 1.0, "temperature": 0.07, "feature_dropout": 0.0},
+        "fine-tuning": {
+            "radius": 1.0,
+            "temperature": 0.1,
+            "feature_dropout": 0.0,
+            # In a shared pass, a distant target can fall nearest one prototype, and stay there.
+            "separate_passes": True,
+            "freeze_batch_norm": False,
+            "backbone_lr_factor": 0.05,
+        },
     }
     terms: tuple[str, ...] = ("general", "task")
 
