@@ -93,7 +93,6 @@ def test_the_docs_show_the_recorded_runs(study, tmp_path):
         pytest.param("tpn_digits", "M→U", "tpn", 0.921, marks=pytest.mark.slow),
         pytest.param("dsne_digits", "M→S", "dsne", 0.558, marks=pytest.mark.slow),
         pytest.param("auto_digits", "M→U", "auto", 0.978, marks=pytest.mark.slow),
-        pytest.param("auto_photos", "D→W", "auto", 0.97, marks=pytest.mark.slow),
         pytest.param("tpn_office31", "D→W", "tpn, DINOv2-S", 0.97, marks=pytest.mark.slow),
     ],
 )

@@ -1,7 +1,6 @@
-"""What the two studies of `auto` share: their kinds of row, and their tables."""
+"""The study of `auto` on digits: its kinds of row, and their tables."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,15 +25,6 @@ def stress_rows(task: str, data: Data, seeds: int = 3) -> list[Row]:
     return [
         default_row(name, task, partial(_stressed, data=data, case=case), seeds)
         for name, case in CASES.items()
-    ]
-
-
-def rival_stress_rows(task: str, data: Data, methods: Sequence[str]) -> list[Row]:
-    """Methods without `auto`'s safeguards, which give the warnings some harm to find."""
-    return [
-        replace(row, label=f"{method}, {row.label}", method=method)
-        for method in methods
-        for row in stress_rows(task, data, seeds=1)
     ]
 
 

@@ -38,7 +38,7 @@ def untrained_mixture(backbone, classes=CLASSES, info=None, size=32):
     torch.manual_seed(0)
     encoder = Encoder(Architecture(backbone, None), default_preprocessing(backbone, size))
     width = encoder.embedding.size
-    head = MixtureHead((width // 4, width - width // 4), 3, len(classes))
+    head = MixtureHead((width // 4, width - width // 4), 5, 3, len(classes))
     for parameter in head.parameters():
         parameter.normal_()
     head.centres.div_(width)

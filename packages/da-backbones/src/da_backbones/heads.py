@@ -1,7 +1,7 @@
 """From an embedding to class scores."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -60,25 +60,33 @@ class MixtureHead(nn.Module):
     from its own centre to the image, in the whitened space that all members share.
     """
 
-    def __init__(self, blocks: Sequence[int], members: int, num_classes: int):
+    def __init__(self, blocks: Sequence[int], width: int, members: int, num_classes: int):
         super().__init__()
-        self.blocks, size = tuple(blocks), sum(blocks)
+        self.blocks = tuple(blocks)
 
         def empty(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(shape), requires_grad=False)
 
-        self.whitening, self.centres = empty(size, size), empty(members, size)
-        self.weight, self.bias = empty(members, num_classes, size), empty(members, num_classes)
+        self.whitening, self.centres = empty(sum(blocks), width), empty(members, width)
+        self.weight, self.bias = empty(members, num_classes, width), empty(members, num_classes)
         self.log_votes = empty(members)
+
+    @classmethod
+    def of(cls, blocks: Sequence[int], **tensors: Tensor) -> Self:
+        members, num_classes, width = tensors["weight"].shape
+        head = cls(blocks, width, members, num_classes)
+        head.load_state_dict(tensors)
+        return head
 
     def forward(self, features: Tensor) -> Tensor:
         whitened = unit_blocks(features, self.blocks) @ self.whitening
-        directions = normalize(whitened - (self.centres @ self.whitening)[:, None], dim=2)
-        logits = directions @ self.weight.mT + self.bias[:, None]
+        directions = normalize(whitened - self.centres[:, None], dim=2)
+        logits: Tensor = directions @ self.weight.mT + self.bias[:, None]
         return (logits.log_softmax(2) + self.log_votes[:, None, None]).logsumexp(0)
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "mixture", "blocks": list(self.blocks), "members": len(self.centres)}
+        members, width = self.centres.shape
+        return {"type": "mixture", "blocks": list(self.blocks), "width": width, "members": members}
 
 
 def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
@@ -100,5 +108,6 @@ def empty_head(description: dict[str, Any], embedding_size: int, num_classes: in
     if description["type"] == "mixture":
         if sum(description["blocks"]) != embedding_size:
             raise ValueError(f"the head's `blocks` must add up to {embedding_size} features")
-        return MixtureHead(description["blocks"], description["members"], num_classes)
+        blocks, width, members = (description[key] for key in ("blocks", "width", "members"))
+        return MixtureHead(blocks, width, members, num_classes)
     raise ModelError(f"unknown head {description['type']!r}")

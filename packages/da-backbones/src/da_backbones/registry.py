@@ -32,7 +32,7 @@ class Backbone:
     weights: Weights | None = None
     """`None` for a network that is trained from scratch."""
     presets: Mapping[str, Any] = field(default_factory=dict)
-    """Training settings that suit it."""
+    """Settings that suit it. A method passes over those that it does not have."""
     embed_names: Callable[[Weights, Sequence[str]], Tensor | None] | None = None
     """From class names to rows in the space of its first block of features."""
 
@@ -61,6 +61,8 @@ BACKBONES: dict[str, Backbone] = {
         Preprocessing(224, interpolation="bicubic"),
         siglip.image_tower,
         siglip.WEIGHTS,
+        # Its classes lie the same way in most domains, so a source model's count is worth hearing.
+        presets={"method.doubt_below": 0.5},
         embed_names=siglip.embed_names,
     ),
 }

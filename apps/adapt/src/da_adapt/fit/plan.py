@@ -87,7 +87,8 @@ class Planner:
         if not algorithm.trains:
             if not (pretrained or own):
                 raise UsageError(f"{method} needs a pretrained backbone, which {backbone} is not")
-            parts = fill(algorithm.sections, qualified({"input": Input}, defaults), given)
+            presets = {} if own else backbone_named(backbone).presets
+            parts = fill(algorithm.sections, qualified({"input": Input}, defaults), presets, given)
             return _checked(settled(Architecture(name, None), **parts))
 
         depth = given.get("training.depth", given.get("depth"))

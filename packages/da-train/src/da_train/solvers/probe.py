@@ -1,56 +1,89 @@
 """The baseline over frozen features: a linear model that never sees the unlabelled target."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from da_backbones import MixtureHead, unit_blocks
+from da_train.solvers.calibration import likeliest_scale
 from da_train.solvers.problem import Problem, Solution, Solver
+from da_train.solvers.spaces import class_sums, shrunk
+
+_CHECKED = 4096
 
 
 @dataclass(frozen=True)
 class ProbeConfig:
-    pass
+    ridge: float = 0.02
+    """Added to the variance of each feature, as a share of the sum of the variances."""
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A weighted least-squares fit of one-hot labels."""
+
+    weight: Tensor
+    bias: Tensor
+    held_out: Tensor
+    """Scores of some of the rows, each from a fit without that row."""
+    held_out_labels: Tensor
+
+    @classmethod
+    def fit(
+        cls, rows: Tensor, labels: Tensor, num_classes: int, ridge: float, weights: Tensor
+    ) -> Self:
+        weights = weights / weights.sum()
+        mean, shares = weights @ rows, labels.bincount(weights, num_classes)
+        weighted = (rows - mean) * weights[:, None]
+        inverse = torch.linalg.inv(shrunk(weighted.T @ rows, ridge))
+        weight = inverse @ class_sums(weighted, labels, num_classes).T
+
+        some = slice(None, None, -(-len(rows) // _CHECKED))
+        centred, truth = rows[some] - mean, one_hot(labels[some], num_classes)
+        leverage = weights[some] * (1 + (centred @ inverse * centred).sum(1))
+        errors = (centred @ weight + shares - truth) / (1 - leverage).clamp_min(1e-6)[:, None]
+        return cls(weight, shares - mean @ weight, truth + errors, labels[some])
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return rows @ self.weight + self.bias
 
 
 class Probe(Solver[ProbeConfig]):
     Config = ProbeConfig
     summary = "a linear model of the labelled images' frozen features; the baseline of align"
 
-    def centre(self, problem: Problem) -> Tensor:
-        return problem.source
-
     def solve(self, problem: Problem) -> Solution:
-        blocks = problem.blocks or (problem.source.shape[1],)
-        rows, labels = unit_blocks(problem.source, blocks), problem.source_labels
-        head = MixtureHead(blocks, 1, problem.num_classes)
-        weight = _ridge(normalize(rows - rows.mean(0)), labels, problem.num_classes)
-        head.load_state_dict(
-            {
-                "whitening": torch.eye(rows.shape[1]),
-                "centres": unit_blocks(self.centre(problem), blocks).mean(0)[None],
-                "weight": 10 * weight.T[None],
-                "bias": torch.zeros(1, problem.num_classes),
-                "log_votes": torch.zeros(1),
-            }
+        blocks = problem.widths
+        rows, labels = problem.source, problem.source_labels
+        weights = torch.ones(len(rows))
+        if problem.shots is not None and problem.shot_labels is not None:
+            # The two domains count the same, however few of the target's images have labels.
+            each = max(1.0, len(rows) / len(problem.shots))
+            weights = torch.cat([weights, torch.full([len(problem.shots)], each)])
+            rows, labels = (
+                torch.cat([rows, problem.shots]),
+                torch.cat([labels, problem.shot_labels]),
+            )
+        rows = unit_blocks(rows, blocks)
+        ridge = Ridge.fit(rows, labels, problem.num_classes, self.config.ridge, weights)
+        scale = likeliest_scale(ridge.held_out, ridge.held_out_labels)
+        head = MixtureHead.of(
+            blocks,
+            whitening=torch.eye(rows.shape[1]),
+            centres=torch.zeros(1, rows.shape[1]),
+            weight=scale * ridge.weight.T[None],
+            bias=scale * ridge.bias[None],
+            log_votes=torch.zeros(1),
         )
-        shares = one_hot(labels, problem.num_classes).float().mean(0)
+        shares = labels.bincount(minlength=problem.num_classes) / len(labels)
         return Solution(head, shares, lambda features, _: unit_blocks(features, blocks))
 
 
 def held_out_accuracy(features: Tensor, labels: Tensor) -> float:
-    """How well a linear model tells the classes apart, on images that it was not fitted to."""
-    rows = normalize(normalize(features) - normalize(features).mean(0))
-    folds, right = torch.arange(len(rows)) % 5, 0
-    for held in (folds == fold for fold in range(5)):
-        weight = _ridge(rows[~held], labels[~held], int(labels.max()) + 1)
-        right += int(((rows[held] @ weight).argmax(1) == labels[held]).sum())
-    return right / len(rows)
-
-
-def _ridge(rows: Tensor, labels: Tensor, num_classes: int) -> Tensor:
-    gram = rows.T @ rows + torch.eye(rows.shape[1])
-    weight: Tensor = torch.linalg.solve(gram, rows.T @ one_hot(labels, num_classes).float())
-    return weight
+    """How well the probe tells the classes apart, on images that it was not fitted to."""
+    classes, weights = int(labels.max()) + 1, torch.ones(len(labels))
+    ridge = Ridge.fit(normalize(features), labels, classes, ProbeConfig.ridge, weights)
+    return float((ridge.held_out.argmax(1) == ridge.held_out_labels).float().mean())

@@ -28,6 +28,10 @@ class Problem:
     """Each class's share of the target, if it is known."""
     seed: int = 0
 
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.blocks or (self.source.shape[1],)
+
 
 @dataclass(frozen=True)
 class Solution:
