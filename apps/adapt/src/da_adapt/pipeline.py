@@ -22,11 +22,11 @@ from da_adapt.fit.feeds import Feeds, PixelMemo
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner, check_roles
 from da_adapt.judge.outcome import Outcome, judge
-from da_adapt.labelling import save_archive
 from da_adapt.read.inputs import Inputs
 from da_adapt.read.pixels import readable_images
 from da_adapt.report import REPORT, write_report
 from da_adapt.report.galleries import keep_pictures
+from da_adapt.run.commands import argument
 from da_adapt.run.folder import METRICS, RECORD, RunFolder, read_json, write_json
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.parsing import Given, convert
@@ -60,7 +60,9 @@ class Run:
         if name not in (names := [row["name"] for row in self.metrics.get("candidates", ())]):
             raise UsageError(f"{self.path} has no candidate {name!r}, only {', '.join(names)}")
         with TemporaryDirectory(dir=self.path, ignore_cleanup_errors=True) as folder:
-            SavedRun.load(self.path).candidates[name].write_model(Path(folder), {})
+            candidate = SavedRun.load(self.path).candidates[name]
+            candidate.write_weights(Path(folder))
+            candidate.write_config(Path(folder), {})
             return self._load(Path(folder))
 
     def _load(self, folder: Path) -> Classifier:
@@ -169,7 +171,20 @@ def _record(request: Request, choice: Choice, fitter: Fitter) -> dict[str, Any]:
         "classes": inputs.source.classes,
         "data": inputs.describe(),
         "test_copies": inputs.copies,
+        "arguments": {role: argument(domain) for role, domain in inputs},
+        "options": _options(request, fitter),
     }
+
+
+def _options(request: Request, fitter: Fitter) -> list[str]:
+    """The words that ask for the same run again."""
+    words = ["--method", ",".join(request.methods)] * (request.methods != [AUTO])
+    if names := [str(Path(x).absolute()) if Path(x).is_dir() else x for x in request.backbones]:
+        words += ["--backbone", ",".join(names)]
+    if fitter.shares:
+        shares = zip(fitter.inputs.source.classes, fitter.shares, strict=True)
+        words += ["--shares", ",".join(f"{name}={share:g}" for name, share in shares if share)]
+    return words + [x for key, value in request.given.items() for x in ("--set", f"{key}={value}")]
 
 
 def _finish(folder: RunFolder, inputs: Inputs, seconds: float, report: bool) -> dict[str, Any]:
@@ -181,8 +196,7 @@ def _finish(folder: RunFolder, inputs: Inputs, seconds: float, report: bool) -> 
     folder.drop_checkpoints()
     outcome = Outcome.load(folder.path)
     dispensable: dict[str, Callable[[], object]] = {
-        "the images for `da audit`": lambda: save_archive(outcome, inputs),
-        "the report's pictures": lambda: keep_pictures(outcome, inputs),
+        "the pictures for the report and for labelling": lambda: keep_pictures(outcome, inputs),
     }
     if report and not (folder.path / REPORT).exists():
         dispensable["the report"] = lambda: write_report(folder.path)

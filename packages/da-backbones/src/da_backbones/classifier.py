@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from da_backbones import storage
 from da_backbones.encoder import Encoder
 from da_backbones.errors import ImageError
+from da_backbones.familiarity import Familiarity
 from da_backbones.heads import Head
 from da_backbones.images import ImageSource
 from da_backbones.precision import Precision, uses_bfloat16
@@ -46,9 +47,10 @@ class Classifier(nn.Module):
         head: Head,
         classes: Sequence[str],
         info: dict[str, Any] | None = None,
+        familiarity: Familiarity | None = None,
     ):
         super().__init__()
-        self.encoder, self.head = encoder, head
+        self.encoder, self.head, self.familiarity = encoder, head, familiarity
         self.classes = tuple(classes)
         self.info = info or {}
         self.format_version = storage.FORMAT_VERSION
@@ -61,7 +63,10 @@ class Classifier(nn.Module):
     @property
     def config(self) -> storage.Config:
         architecture, head = self.encoder.architecture, self.head.describe()
-        return storage.Config(self.classes, self.preprocessing, architecture, head, self.info)
+        familiarity = self.familiarity.describe() if self.familiarity else None
+        return storage.Config(
+            self.classes, self.preprocessing, architecture, head, self.info, familiarity
+        )
 
     @classmethod
     def from_pretrained(
@@ -76,8 +81,8 @@ class Classifier(nn.Module):
         `encoder` is the user's own backbone, for a model that was trained on one.
         """
         folder = storage.locate(name, revision)
-        config, loaded, head = storage.load(folder, encoder)
-        model = cls(loaded, head, config.classes, config.info)
+        config, loaded, head, familiarity = storage.load(folder, encoder)
+        model = cls(loaded, head, config.classes, config.info, familiarity)
         model.format_version = storage.stored_version(folder)
         return model
 
@@ -116,6 +121,16 @@ class Classifier(nn.Module):
         An unreadable image raises `ImageError`, or goes to `on_error` and is passed over.
         Probabilities are the mean over the image as it is and any further `views` of it.
         """
+        return (found[:2] for found in self.assess(images, precision, on_error, views))
+
+    def assess(
+        self,
+        images: Iterable[ImageSource],
+        precision: Precision = "auto",
+        on_error: Callable[[int, ImageError], None] | None = None,
+        views: Sequence[View] = (),
+    ) -> Iterator[tuple[int, Tensor, float | None]]:
+        """As `stream`, with each image's `unfamiliar` score, if the model has a `familiarity`."""
         batch_size = inference_batch_size(self.preprocessing, next(self.parameters()).device)
         numbered = enumerate(images)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
@@ -140,7 +155,7 @@ class Classifier(nn.Module):
                         on_error(position, pixels)
                 if readable:
                     stacked = torch.from_numpy(np.stack(list(readable.values())))
-                    yield from zip(readable, self._score(stacked, precision, views), strict=True)
+                    yield from zip(readable, *self._score(stacked, precision, views), strict=True)
 
     def _read(
         self, images: list[tuple[int, ImageSource]]
@@ -154,16 +169,21 @@ class Classifier(nn.Module):
         return read
 
     @torch.no_grad()
-    def _score(self, pixels: Tensor, precision: Precision, views: Sequence[View]) -> Tensor:
+    def _score(
+        self, pixels: Tensor, precision: Precision, views: Sequence[View]
+    ) -> tuple[Tensor, list[float | None]]:
         device = next(self.parameters()).device
         pixels = pixels.to(device).permute(0, 3, 1, 2)
         bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
-        found = []
+        found: list[Tensor] = []
+        unfamiliar: list[float | None] = [None] * len(pixels)
         for images in chain([pixels / 255], (view(pixels) for view in views)):
             with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
                 embeddings = self.encoder(images)
+            if self.familiarity and not found:
+                unfamiliar = self.familiarity(embeddings).tolist()
             found.append(self.head(embeddings).softmax(1))
-        return torch.stack(found).mean(0).cpu()
+        return torch.stack(found).mean(0).cpu(), unfamiliar
 
 
 def inference_batch_size(preprocessing: Preprocessing, device: torch.device) -> int:

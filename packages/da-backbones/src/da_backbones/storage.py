@@ -17,6 +17,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ModelError
+from da_backbones.familiarity import Familiarity
 from da_backbones.files import tensor_bytes, write_atomically
 from da_backbones.heads import Head, empty_head
 from da_backbones.preprocessing import Preprocessing
@@ -37,6 +38,7 @@ class Config:
     architecture: Architecture
     head: dict[str, Any]
     info: dict[str, Any]
+    familiarity: dict[str, Any] | None = None
 
     def to_json(self) -> bytes:
         content = {"format_version": FORMAT_VERSION} | asdict(self)
@@ -46,8 +48,12 @@ class Config:
 def save(config: Config, weights: dict[str, Tensor], folder: Path) -> None:
     # Serialised first, so that `info` that is not JSON cannot leave new weights by an old config.
     content = config.to_json()
-    write_atomically(folder / WEIGHTS, tensor_bytes(weights, {"format": "pt"}))
+    save_weights(weights, folder)
     write_atomically(folder / CONFIG, content)
+
+
+def save_weights(weights: dict[str, Tensor], folder: Path) -> None:
+    write_atomically(folder / WEIGHTS, tensor_bytes(weights, {"format": "pt"}))
 
 
 def locate(name: str | os.PathLike[str], revision: str | None = None) -> Path:
@@ -90,6 +96,7 @@ def read_config(folder: Path) -> Config:
             Architecture(**stored["architecture"]),
             dict(stored["head"]),
             dict(stored["info"]),
+            dict(stored["familiarity"]) if stored.get("familiarity") else None,
         )
         _check_numbers(config)
         return config
@@ -106,7 +113,9 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
         raise ModelError(f"{folder / WEIGHTS} is truncated or damaged: {error}") from error
 
 
-def load(folder: Path, module: nn.Module | None) -> tuple[Config, Encoder, Head]:
+def load(
+    folder: Path, module: nn.Module | None
+) -> tuple[Config, Encoder, Head, Familiarity | None]:
     """A model's parts, with exactly the tensors that its config calls for."""
     config, weights = read_config(folder), read_weights(folder)
     most = 2 * sum(tensor.numel() for tensor in weights.values()) + _SPARE_VALUES
@@ -119,11 +128,13 @@ def load(folder: Path, module: nn.Module | None) -> tuple[Config, Encoder, Head]
             raise too_large
         with _parameter_limit(most, too_large):
             head = empty_head(config.head, encoder.embedding.size, len(config.classes))
+            familiarity = Familiarity(**config.familiarity) if config.familiarity else None
     parts = nn.ModuleDict({"encoder": encoder, "head": head})
+    parts.update({"familiarity": familiarity} if familiarity else {})
     if mismatch := _mismatch(weights, parts.state_dict()):
         raise ModelError(f"{folder / WEIGHTS} does not match its config: {mismatch}")
     parts.load_state_dict(weights)
-    return config, encoder, head
+    return config, encoder, head, familiarity
 
 
 def _check_numbers(config: Config) -> None:

@@ -40,17 +40,15 @@ def open_table(file: Path, query: Query) -> Table:
 
 
 def read_as_written(file: Path) -> list[tuple[str, str]]:
-    """The path and the label in each row that names an image. No file is looked for."""
+    """The path and the label in each row that may name an image. No file is looked for."""
     query = Query(Location(str(file), str(file)), True, "train")
     table = open_table(file, query)
     paths = table.cells(image_column(table, query), None)
     if (column := table.find(LABEL_COLUMNS if table.headed else ["2"])) is None:
         raise DataError(f"{file} has no label column among {some(table.header)}; call it `label`")
     rows = zip(paths, table.cells(column, None), strict=True)
-    pairs = [(path.replace("\\", "/"), label) for path, label in rows if named_like_an_image(path)]
-    if not pairs:
-        raise DataError(f"{file} has no usable images")
-    return pairs
+    pairs = ((path.replace("\\", "/"), label) for path, label in rows)
+    return [(path, label) for path, label in pairs if "/" in path or named_like_an_image(path)]
 
 
 def read_paths(

@@ -1,12 +1,13 @@
 """Rules that choose among fitted models, from their predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 _KEPT_CLASSES = 10
+_ROWS_AT_ONCE = 1024
 
 
 class Predictions(NamedTuple):
@@ -19,6 +20,14 @@ class Predictions(NamedTuple):
     def from_logits(cls, logits: Tensor) -> Self:
         probabilities, classes = logits.softmax(1).topk(min(_KEPT_CLASSES, logits.shape[1]))
         return cls(classes, probabilities)
+
+    @classmethod
+    def of(cls, head: Callable[[Tensor], Tensor], embeddings: Tensor) -> Self:
+        return cls.joined([cls.from_logits(head(some)) for some in embeddings.split(_ROWS_AT_ONCE)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> Self:
+        return cls(*(torch.cat(columns) for columns in zip(*parts, strict=True)))
 
     @property
     def labels(self) -> Tensor:

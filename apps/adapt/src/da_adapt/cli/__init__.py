@@ -64,6 +64,19 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if (number := positive(text)) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a port up to 65535, not {text}")
+    return number
+
+
+def error_rate(text: str) -> float:
+    number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 < number < 1:
+        raise argparse.ArgumentTypeError(f"expected a share such as 0.05, not {text!r}")
+    return number
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("da", description="Adapt an image classifier to a new domain.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -148,6 +161,12 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("inputs", metavar="INPUT", nargs="+", help=f"an image, or {_DATA}")
     predict.add_argument("--out", metavar="FILE.csv", type=Path, help="default: standard output")
     predict.add_argument("--top-k", metavar="K", type=positive, default=1, help="classes an image")
+    predict.add_argument(
+        "--max-error",
+        metavar="E",
+        type=error_rate,
+        help="mark images for review, so that the others' error rate is under E, such as 0.05",
+    )
     add_precision(predict)
 
     check = command("check", "show how the data is read: its rules, classes, pixels and faults")
@@ -156,10 +175,24 @@ def _parser() -> argparse.ArgumentParser:
         "--sheet", metavar="FILE.png", type=Path, help="draw some images as a network sees them"
     )
 
-    audit = command("audit", "label a few images blind, to learn whether adaptation helped")
-    audit.add_argument("run", metavar="DIR", type=Path, help="a finished run")
-    audit.add_argument("--labels", metavar="FILE", type=Path, help="as the labelling page saves it")
-    audit.add_argument("--images", metavar="N", type=positive, default=50, help="how many to label")
+    for name, summary, images in (
+        (
+            "label",
+            "label the images that teach most, and refit the model",
+            "how many more to label",
+        ),
+        ("audit", "label random images, to measure the model's accuracy", "how many in all"),
+    ):
+        ask = command(name, summary)
+        ask.add_argument("run", metavar="DIR", type=Path, help="a finished run")
+        ask.add_argument("--images", metavar="N", type=positive, help=images)
+        ask.add_argument(
+            "--out", metavar="FILE", type=Path, help="write the questions, as .html or .csv"
+        )
+        ask.add_argument("--labels", metavar="FILE", type=Path, help="take the answers, as CSV")
+        ask.add_argument(
+            "--port", metavar="N", type=port, help="serve the page here, even without a terminal"
+        )
 
     report = command("report", "write a run's report again, from its folder alone")
     report.add_argument("run", metavar="DIR", type=Path, help="a finished run")

@@ -44,6 +44,7 @@ def adapt(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
+    from da_adapt.judge.metrics import other_text
     from da_adapt.ship import predictions
 
     model = predictions.load_model(options.model, options.revision)
@@ -57,6 +58,8 @@ def evaluate(options: Namespace) -> None:
     print(f"mean class accuracy: {metrics['mean_class_accuracy']:.2%}")
     for name, accuracy in metrics["per_class"].items():
         print(f"  {accuracy:7.2%}  {name}")
+    if "other" in metrics:
+        print(other_text(metrics["other"]))
 
 
 def predict(options: Namespace) -> int:
@@ -64,7 +67,7 @@ def predict(options: Namespace) -> int:
 
     model = predictions.load_model(options.model, options.revision)
     unreadable = predictions.predict(
-        model, options.inputs, options.out, options.top_k, options.precision
+        model, options.inputs, options.out, options.top_k, options.precision, options.max_error
     )
     return 1 if unreadable else 0
 
@@ -76,10 +79,15 @@ def check(options: Namespace) -> None:
     print(*check(*domains, options.sheet), sep="\n")
 
 
-def audit(options: Namespace) -> None:
-    from da_adapt.labelling import audit
+def label(options: Namespace) -> None:
+    from da_adapt.labelling import ask
 
-    print(audit(options.run, options.labels, options.images))
+    given = options.run, options.images, options.out, options.labels, options.port
+    for text in ask(options.command, *given):
+        print(text, flush=True)
+
+
+audit = label
 
 
 def report(options: Namespace) -> None:
@@ -114,6 +122,9 @@ def methods(options: Namespace) -> None:
 
 
 def _print_result(run: "Run") -> None:
+    from da_adapt.judge.advice import next_step
+    from da_adapt.judge.metrics import other_text
+    from da_adapt.judge.outcome import Outcome
     from da_adapt.judge.table import candidate_table, selection_text
     from da_train import Runtime
 
@@ -133,6 +144,8 @@ def _print_result(run: "Run") -> None:
         after = metrics.get("adapted_accuracy", metrics["accuracy"])
         print(f"accuracy after ({metrics['method']}): {after:.1%}")
     print(metrics["verdict"]["text"])
+    if "other" in metrics:
+        print(other_text(metrics["other"]))
     for warning in metrics["warnings"].values():
         print(f"Adaptation looks to have failed: {warning}.")
     if metrics["handed_over_baseline"]:
@@ -140,3 +153,5 @@ def _print_result(run: "Run") -> None:
     print(f"model: {run.path / 'model'}")
     if (run.path / "report.html").exists():
         print(f"report: {run.path / 'report.html'}")
+    if metrics["format_version"] > 1:
+        print(next_step(Outcome.load(run.path)))

@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from torch import Tensor
+
+from da_adapt.fit.familiarity import with_familiarity
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.fitted import Fitted
 from da_adapt.fit.plan import Planned
 from da_adapt.fit.solving import solve
 from da_adapt.fit.training import train
 from da_adapt.read.inputs import Inputs
+from da_adapt.run.candidate import Outputs
 from da_adapt.run.folder import RunFolder
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.sections import Housekeeping, flattened
@@ -35,9 +39,10 @@ class Fitter:
 
     def listing(self) -> dict[str, dict[str, Any]]:
         """The candidates, as `run.json` holds them."""
-        listed, keepers = {}, dict[object, str]()
+        listed, keepers, solved = {}, dict[object, str](), dict[str, str]()
         for one in self.in_order:
             keeper = keepers.setdefault(self.feeds.encoder(one.settings).features, one.name)
+            same = one.name if one.algorithm.trains else solved.setdefault(keeper, one.name)
             listed[one.name] = {
                 "method": one.method,
                 "algorithm": one.algorithm.name,
@@ -47,6 +52,7 @@ class Fitter:
                 "baseline": one.baseline,
                 "backbone_from": keeper if one.settings.frozen and keeper != one.name else None,
                 "settings": one.settings.nested(),
+                "encoder_from": same if same != one.name else None,
             }
         return listed
 
@@ -84,11 +90,20 @@ class Fitter:
             notes: dict[str, Any] = {"log": [], "doubts": {}, "shares": None} | fitted.notes
             notes["seconds"] = round(time.perf_counter() - started, 1)
             model = self._classifier(one, fitted.encoder(encoder), fitted, inputs)
-            runtime.on_main(partial(self._save, one.name, model, fitted.outputs(feed), notes))
+            runtime.on_main(partial(self._save, one.name, model, *fitted.outputs(feed), notes))
         return fitted
 
-    def _save(self, name: str, *parts: Any) -> None:
-        SavedRun.load(self.folder.path).candidates[name].save(*parts)
+    def _save(
+        self,
+        name: str,
+        model: Classifier,
+        outputs: Outputs,
+        embeddings: dict[str, Tensor],
+        notes: dict[str, Any],
+    ) -> None:
+        model.familiarity, outputs = with_familiarity(outputs, embeddings, embeddings)
+        candidate = SavedRun.load(self.folder.path).candidates[name]
+        candidate.save(model.config, model.state_dict(), outputs, embeddings, notes)
 
     def _classifier(
         self, one: Planned, encoder: Encoder, fitted: Fitted, inputs: Inputs

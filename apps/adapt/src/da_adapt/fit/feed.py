@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from da_adapt.fit.recipes import AUGMENTATIONS
-from da_adapt.read.inputs import Inputs
+from da_adapt.read.inputs import HELD_OUT, Inputs
 from da_adapt.settings.sections import Settings, Training
 from da_backbones import Encoder
 from da_data import Batches, Pool, TensorPool, as_input, draw_shots
@@ -56,7 +56,7 @@ class Feed:
     def batches(self) -> Batches:
         options, runtime = self.training, self.runtime
         return Batches(
-            {role: pool for role, pool in self.pools.items() if role != "test"},
+            {role: pool for role, pool in self.pools.items() if role not in HELD_OUT},
             {role: labels.numpy() for role, labels in self.labels.items() if role != "test"},
             options.batch_size,
             self.settings.computation.seed,

@@ -9,14 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from da_adapt.fit.feed import Feed
-from da_adapt.run.candidate import MAPPED, Outputs, View
+from da_adapt.run.candidate import EMBEDDED, MAPPED, Outputs, View
 from da_backbones import Encoder, Head
 from da_train.selection import Predictions
 
 _WATCHED_IMAGES, _WATCHED_STREAMED_IMAGES = 400, 64
 _SOURCE_IMAGES, _SOURCE_STREAMED_IMAGES = 2_000, 250
-_TARGET_IMAGES = 10_000
-"""For a network that is trained. Frozen features are at hand, so all of those are predicted."""
 
 Seen = Callable[[str, Tensor], tuple[Tensor, Tensor]]
 """From a role and positions in it to their embeddings and logits."""
@@ -32,6 +30,8 @@ class Fitted:
     notes: dict[str, Any] = field(default_factory=dict)
     feed: Feed | None = None
     """The data as this model takes it, if that differs from the run's."""
+    extras: dict[str, Tensor] = field(default_factory=dict)
+    """What a solver was told of the features, which a refit needs again."""
 
     def encoder(self, initial: Encoder) -> Encoder:
         if isinstance(self.network, Encoder):
@@ -41,29 +41,26 @@ class Fitted:
         encoder.embedding.load_state_dict(self.network.state_dict())
         return encoder
 
-    def outputs(self, feed: Feed) -> Outputs:
-        feed = self.feed or feed
-        limits = {"source": _SOURCE_STREAMED_IMAGES if feed.streamed else _SOURCE_IMAGES}
-        limits |= {} if feed.settings.frozen else {"target": _TARGET_IMAGES}
-        likeliest, predictions = _Likeliest(self.network, self.head).to(feed.runtime.device), {}
+    @torch.no_grad()
+    def outputs(self, feed: Feed) -> tuple[Outputs, dict[str, Tensor]]:
+        """What the model says of each role's first images, and its encoder's outputs."""
+        feed, head = self.feed or feed, copy.deepcopy(self.head).cpu()
+        limits = {} if feed.settings.frozen else {"target": EMBEDDED}
+        limits["source"] = _SOURCE_STREAMED_IMAGES if feed.streamed else _SOURCE_IMAGES
+        predictions, embeddings = {}, {}
         for role, pool in feed.pools.items():
-            rows = feed.run(likeliest, role, feed.spread(role, limits.get(role, len(pool))))
-            predictions[role] = Predictions(*rows.chunk(2, dim=1))
-        return Outputs(predictions, self.final, self.snapshots)
-
-
-class _Likeliest(nn.Module):
-    """The top classes beside their probabilities, so that a pass keeps few numbers an image."""
-
-    def __init__(self, network: nn.Module, head: Head):
-        super().__init__()
-        self.network, self.head = network, head
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        embeddings = self.network(inputs)
-        with torch.autocast(inputs.device.type, enabled=False):
-            classes, probabilities = Predictions.from_logits(self.head(embeddings))
-        return torch.cat([classes.float(), probabilities], 1)
+            positions = predicted = feed.spread(role, limits.get(role, len(pool)))
+            if role == "source":  # A refit needs every class, however rare.
+                first = feed.spread(role, EMBEDDED) if feed.settings.frozen else predicted
+                positions = torch.cat([first, self.final["source_positions"]]).unique()
+                embeddings["source_positions"] = positions
+            parts = []
+            for some in positions.split(len(positions) if role == "source" else EMBEDDED):
+                rows = feed.run(self.network, role, some)
+                embeddings.setdefault(role, rows)
+                parts.append(Predictions.of(head, rows[: len(predicted)]))
+            predictions[role] = Predictions.joined(parts)
+        return Outputs(predictions, self.final, self.snapshots), embeddings | self.extras
 
 
 def watched_positions(feed: Feed) -> dict[str, Tensor]:

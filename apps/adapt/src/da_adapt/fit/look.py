@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from da_adapt.errors import UsageError
-from da_adapt.read.inputs import Inputs
+from da_adapt.read.inputs import HELD_OUT, Inputs
 from da_adapt.read.pixels import reader
 from da_backbones import Preprocessing, verify
 from da_data import Domain, decode_all, draw_shots, read_each, sample
@@ -37,7 +37,7 @@ class Look:
 def look_at(inputs: Inputs) -> Look:
     sides, colour = [], {}
     for role, domain in inputs:
-        if role == "test":
+        if role in HELD_OUT:
             continue
         outcomes = list(
             read_each(

@@ -36,6 +36,9 @@ def solve(algorithm: Algorithm, extractor: FeatureExtractor, feed: Feed) -> Fitt
 
         shares = dict(zip(classes, solution.shares.tolist(), strict=True))
         notes = {"doubts": dict(solution.doubts), "shares": shares}
-        return Fitted(nn.Identity(), solution.head, final_view(feed, seen), notes=notes)
+        extras = {"blocks": torch.tensor(problem.blocks)}
+        extras |= {} if problem.names is None else {"names": problem.names}
+        final = final_view(feed, seen)
+        return Fitted(nn.Identity(), solution.head, final, notes=notes, extras=extras)
 
     return feed.runtime.on_main(solved)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from da_adapt.judge.metrics import accuracies, paired_difference, points
+from da_adapt.judge.wording import comparison_text
 from da_adapt.run.candidate import Candidate
 from da_adapt.run.saved import SavedRun
 from da_train.selection import Predictions
@@ -13,18 +15,20 @@ from da_train.selection import Predictions
 
 @dataclass(frozen=True)
 class Comparison:
-    """Both models' predictions for the first images of a role, of which there are `total`."""
+    """Both models' predictions for some images of a role, of which there are `total`."""
 
     role: str
     total: int
     truth: Tensor | None
     adapted: Predictions
     baseline: Predictions | None
+    positions: Tensor
+    """Of those images, in the role."""
 
     @property
     def labels(self) -> Tensor:
         assert self.truth is not None
-        return self.truth[: len(self.adapted.classes)]
+        return self.truth[self.positions]
 
     @property
     def images(self) -> str:
@@ -55,12 +59,25 @@ def images_compared(count: int, total: int, role: str) -> str:
 
 
 def compare(run: SavedRun, candidate: Candidate) -> dict[str, Comparison]:
-    """By role: `candidate` beside its baseline, if it has one."""
+    """By role: `candidate` beside its baseline, if it has one.
+
+    A test image that is also in the target, and was labelled there to teach, is left out.
+    """
     before = run.candidates[candidate.baseline].outputs.predictions if candidate.baseline else {}
-    return {
-        role: Comparison(role, run.size(role), run.labels(role), after, before.get(role))
-        for role, after in candidate.outputs.predictions.items()
-    }
+    found = {}
+    for role, after in candidate.outputs.predictions.items():
+        positions, total = torch.arange(len(after.classes)), run.size(role)
+        if role == "test" and run.taught_images:
+            fair = torch.tensor([image not in run.taught_images for image in run.ids(role)])
+            positions, total = positions[fair[positions]], int(fair.sum())
+        adapted, baseline = (
+            of and Predictions(*(part[positions] for part in of))
+            for of in (after, before.get(role))
+        )
+        if adapted and total:
+            baseline = adapted if candidate.baseline == candidate.name else baseline
+            found[role] = Comparison(role, total, run.labels(role), adapted, baseline, positions)
+    return found
 
 
 def test_metrics(test: Comparison, classes: tuple[str, ...], handed_over: bool) -> dict[str, Any]:
@@ -76,8 +93,10 @@ def test_metrics(test: Comparison, classes: tuple[str, ...], handed_over: bool) 
     return metrics
 
 
-def verdict(comparisons: dict[str, Comparison], baseline_name: str | None) -> dict[str, Any]:
-    """Compare the adapted model with the baseline. Only test labels can prove a gain."""
+def verdict(
+    comparisons: dict[str, Comparison], baseline_name: str | None, audit: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Compare the adapted model with the baseline. Only labels can prove a gain."""
     test, target = comparisons.get("test"), comparisons.get("target")
     if test and (changes := test.fixed_and_broken()):
         wins, losses = (int(flags.sum()) for flags in changes)
@@ -97,6 +116,10 @@ def verdict(comparisons: dict[str, Comparison], baseline_name: str | None) -> di
             "wins": wins,
             "losses": losses,
         }
+    if audit and baseline_name and "comparison" in audit:
+        keys = ("answer", "difference", "interval", "wins", "losses")
+        text = comparison_text(audit, baseline_name)
+        return {key: audit["comparison"][key] for key in keys} | {"text": text}
     if target and (flags := target.changed()) is not None:
         count = int(flags.sum())
         changed = count / len(flags)

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-Z_95 = 1.959964
+from da_train.audit import Z_95
+from da_train.risk import UNFAMILIAR_FROM
 
 
 class Difference(NamedTuple):
@@ -40,6 +41,27 @@ def accuracies(predicted: Tensor, labels: Tensor, classes: Sequence[str]) -> dic
         "per_class": per_class,
         "n": len(labels),
     }
+
+
+def told_apart(known: Tensor, other: Tensor) -> dict[str, Any]:
+    """How well `unfamiliar` scores tell images of no known class from those of one."""
+    ordered = known.sort().values
+    below = sum(torch.searchsorted(ordered, other, right=side) for side in (False, True))
+    return {
+        "n": len(other),
+        "auroc": float(torch.as_tensor(below).double().mean()) / (2 * len(known)),
+        "flagged": float((other >= UNFAMILIAR_FROM).double().mean()),
+        "known_flagged": float((known >= UNFAMILIAR_FROM).double().mean()),
+    }
+
+
+def other_text(other: dict[str, Any]) -> str:
+    if "auroc" not in other:
+        return f"{other['n']:,} images of no known class were left out."
+    return (
+        f"Of {other['n']:,} images of no known class, {other['flagged']:.0%} are flagged as "
+        f"unfamiliar, against {other['known_flagged']:.0%} of the rest (AUROC {other['auroc']:.2f})."
+    )
 
 
 def paired_difference(wins: int, losses: int, count: int) -> Difference:

@@ -5,17 +5,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
+from da_adapt.judge.audit import Sample, audit_result
 from da_adapt.judge.evidence import Comparison, compare, test_metrics, verdict
-from da_adapt.judge.metrics import accuracies
+from da_adapt.judge.metrics import accuracies, told_apart
 from da_adapt.judge.signals import label_free_signals, warnings_from
-from da_adapt.run.candidate import Candidate
+from da_adapt.run.candidate import EMBEDDED, Candidate
 from da_adapt.run.folder import RUN_FORMAT_VERSION
+from da_adapt.run.labels import Labels
 from da_adapt.run.saved import SavedRun, finished_metrics
 from da_adapt.settings.request import AUTO
 from da_adapt.settings.sections import flattened
 from da_train.selection import RULES, Rule
+
+_NOTED = ("doubts", "shares", "seconds")
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,13 @@ class Outcome:
     def comparisons(self) -> dict[str, Comparison]:
         return compare(self.run, self.adapted)
 
-    @cached_property
-    def audited(self) -> list[int]:
-        """The distinct target images on which the models differ, in the order of an audit."""
-        target = self.comparisons.get("target")
-        if target is None or (changed := target.changed()) is None:
-            return []
-        digests = self.run.digests("target")
-        distinct = list({digests[i]: i for i in changed.nonzero()[:, 0].tolist()}.values())
-        np.random.default_rng(self.metrics["settings"]["seed"]).shuffle(distinct)
-        return distinct
+    @property
+    def shipped(self) -> Candidate:
+        return self.run.candidates[self.metrics["selection"]["shipped"]]
+
+    def sample(self, labels: Labels) -> Sample:
+        """The target images that an audit asks about."""
+        return Sample.of(self.run, self.adapted, self.shipped, labels)
 
 
 def judge(run: SavedRun, seconds: float) -> Outcome:
@@ -64,26 +63,59 @@ def judge(run: SavedRun, seconds: float) -> Outcome:
     # A method that was asked for by name is delivered as it is.
     handed_over = chosen.method == AUTO and bool(warnings)
     baseline = run.candidates[chosen.baseline].method if chosen.baseline else None
+    shipped = run.candidates[chosen.baseline] if handed_over and chosen.baseline else chosen
+    labels = Labels.load(run.path)
+    audit = _audit(run, chosen, shipped, labels)
     metrics: dict[str, Any] = {"format_version": RUN_FORMAT_VERSION, "method": chosen.method}
     metrics["doubts"] = run.record["choice"]["doubts"] | chosen.notes["doubts"]
     if test := comparisons.get("test"):
         metrics |= test_metrics(test, run.classes, handed_over)
         metrics["test_copies"] = run.record["test_copies"]
+        if "other" in (scores := shipped.outputs.unfamiliar):
+            metrics["other"] = told_apart(scores["test"], scores["other"])
+    if run.taught:
+        metrics["teaching"] = _teaching(run, run.taught, labels)
+    if audit:
+        metrics["audit"] = audit
     settings = flattened(chosen.settings) | {"baseline": baseline is not None}
     metrics |= {
         "baseline_method": baseline,
-        "verdict": verdict(comparisons, baseline),
+        "verdict": verdict(comparisons, baseline, audit),
         "warnings": warnings,
         "handed_over_baseline": handed_over,
         "signals": label_free_signals(comparisons, run.classes),
         "candidates": list(rows.values()),
-        "selection": selection | {"shipped": chosen.baseline if handed_over else chosen.name},
+        "selection": selection | {"shipped": shipped.name},
         "settings": {"method": chosen.method} | settings,
         "data": run.record["data"],
         "seconds": round(seconds, 1),
         "log": chosen.notes["log"],
     }
     return Outcome(run, metrics)
+
+
+def _audit(
+    run: SavedRun, chosen: Candidate, shipped: Candidate, labels: Labels
+) -> dict[str, Any] | None:
+    if not (
+        labels.judging and (found := audit_result(Sample.of(run, chosen, shipped, labels), labels))
+    ):
+        return None
+    return found | {
+        "model": shipped.name,
+        "taught": len(run.taught_images),
+        "sampled_from": run.size("target") if run.size("target") > EMBEDDED else None,
+    }
+
+
+def _teaching(run: SavedRun, taught: Candidate, labels: Labels) -> dict[str, Any]:
+    return {
+        "labels": len(taught.notes["answers"]),
+        "from": taught.taught_from,
+        "new_classes": taught.notes["new_classes"],
+        "rounds": [one._asdict() for one in labels.rounds],
+        "test_images_left_out": sum(image in run.taught_images for image in run.ids("test")),
+    }
 
 
 def _row(run: SavedRun, candidate: Candidate) -> dict[str, Any]:
@@ -99,7 +131,7 @@ def _row(run: SavedRun, candidate: Candidate) -> dict[str, Any]:
     # The warnings set two trained networks side by side. A solver states its own doubts.
     signals = label_free_signals(comparisons, run.classes) if candidate.trained else {}
     row["warnings"] = warnings_from(signals, run.record["identity"]["shares"] is not None)
-    return row | {key: value for key, value in candidate.notes.items() if key != "log"}
+    return row | {key: value for key, value in candidate.notes.items() if key in _NOTED}
 
 
 def _select(run: SavedRun, warned: set[str]) -> dict[str, Any]:
@@ -116,8 +148,13 @@ def _select(run: SavedRun, warned: set[str]) -> dict[str, Any]:
         "scores": scores,
         "chosen": max(scores, key=lambda key: (key not in warned, scores[key])),
     }
-    if run.size("test"):
-        best = _scores(run, RULES["oracle"](), list(run.candidates.values()))
+    if (
+        run.taught
+    ):  # It is built on the rule's choice, unless the labels showed another to be better.
+        selection |= {"chosen": run.taught.name, "taught_from": run.taught.taught_from}
+    tests = {key: compare(run, one).get("test") for key, one in run.candidates.items()}
+    oracle = RULES["oracle"]()
+    if best := {k: oracle.scores({k: t.adapted}, t.labels) for k, t in tests.items() if t}:
         selection["oracle"] = max(best, key=best.__getitem__)
     return selection
 

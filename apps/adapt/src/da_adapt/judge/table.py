@@ -23,6 +23,8 @@ def candidate_table(metrics: dict[str, Any]) -> list[list[str]]:
 def selection_text(selection: dict[str, Any]) -> str:
     read = f"the {role} labels" if (role := selection["labels_read"]) else "no labels"
     text = f"The rule `{selection['rule']}`, which reads {read}, chose {selection['chosen']}."
+    if base := selection.get("taught_from"):
+        text = f"{selection['chosen']} is {base}, refitted to your labels."
     if selection.get("oracle", selection["shipped"]) != selection["shipped"]:
         text += f" {selection['oracle']} did best on the test images, whose labels never choose."
     return text

@@ -1,45 +1,47 @@
-"""An audit's labels, as labelled target images for the next run."""
+"""A run's labels, as labelled target images for a new run."""
 
-import csv
-import io
-import shlex
 from itertools import count
 from pathlib import Path
 
-from da_adapt.labelling.archive import FOLDER, Archive, kept_files
-from da_adapt.labelling.page import Labels
-from da_adapt.ship.predictions import as_text
-from da_backbones import write_atomically
+from da_adapt.labelling.files import write_table
+from da_adapt.labelling.sitting import Sitting
+from da_adapt.run.commands import command
+from da_adapt.settings.request import AUTO, behind
+from da_backbones import CUSTOM
+
+SHOTS = "audit/shots.csv"
 
 
-def offer_shots(archive: Archive, labels: Labels, run: Path) -> list[str]:
-    """Write the images that were given a class, and say how to train with them."""
-    shots = {
-        archive.images[position].name: archive.classes[label]
-        for position, label in sorted(labels.items())
-        if isinstance(label, int)
-    }
-    if not shots:
+def offer_shots(
+    sitting: Sitting, data: dict[str, str | None], options: list[str], earlier: dict[str, str]
+) -> list[str]:
+    """Write every image that has one of the source's classes, and say how to train with them.
+
+    `data` and `options` are the run's arguments, and `earlier` the labels that it was given.
+    """
+    labelled = earlier | sitting.labels.teaching | sitting.labels.judging
+    classes, run = set(sitting.source_classes), sitting.path.resolve()
+    if not (shots := {image: label for image, label in labelled.items() if label in classes}):
         return []
-    for name, content in zip(shots, kept_files(run, list(shots)), strict=True):
-        write_atomically(run / FOLDER / "shots" / Path(name).name, content)
-    rows = ((f"shots/{name}", as_text(label)) for name, label in shots.items())
-    table, listing = io.StringIO(), run / FOLDER / "shots.csv"
-    csv.writer(table, quoting=csv.QUOTE_ALL).writerows([("path", "label"), *rows])
-    write_atomically(listing, table.getvalue().encode("utf-8-sig", errors="replace"))
+    write_table(sitting, run / SHOTS, shots)
+    if not (data["source"] and data["target"]) or CUSTOM in options:
+        return [f"To train a new run with these labels, give adapt() labeled_target={SHOTS!r}."]
+    if "--method" in options:
+        options = _with_a_method_that_takes_shots(options)
+    test = ["--test", data["test"]] if data.get("test") else []
+    folders = (Path(f"{run}-shots{'' if n == 1 else f'-{n}'}") for n in count(1))
+    out = next(folder for folder in folders if not folder.exists())
+    again = ["adapt", data["source"], data["target"], "--labeled-target", run / SHOTS, *test]
+    return [
+        f"To train a new run with {len(shots):,} labels, which then cannot judge it:\n"
+        f"  {command(*again, *options, '--out', out)}"
+    ]
 
-    arguments = archive.arguments
-    data = {role: arguments[role] or role.upper() for role in ("source", "target")}
-    command = ["da", "adapt", *data.values(), "--labeled-target", str(listing.absolute())]
-    if test := arguments.get("test"):
-        command += ["--test", test]
-    folders = (Path(f"{run.resolve()}-shots{'' if n == 1 else f'-{n}'}") for n in count(1))
-    command += ["--out", str(next(folder for folder in folders if not folder.exists()))]
-    lines = [f"To train again with these {len(shots)} labels:", f"  {shlex.join(command)}"]
-    if unnamed := [name for role, name in data.items() if not arguments[role]]:
-        lines.append(
-            f"Fill in {' and '.join(unnamed)}, or pass that CSV file to adapt() as labeled_target."
-        )
-    if "shots" in arguments:
-        lines.append("To keep this run's own labelled images too, add them to a copy of that file.")
-    return ["\n".join(lines)]
+
+def _with_a_method_that_takes_shots(options: list[str]) -> list[str]:
+    """A run is refused if none of its methods uses the labels, so `auto` is put before them."""
+    at = options.index("--method") + 1
+    names = options[at].split(",")
+    if any("shots" in algorithm.uses for name in names for algorithm in behind(name)):
+        return options
+    return [*options[:at], ",".join([AUTO, *names]), *options[at + 1 :]]

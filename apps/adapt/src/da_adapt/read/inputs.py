@@ -1,8 +1,10 @@
 """The domains of a run: loaded, matched by class name, and checked against each other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
+
+import numpy as np
 
 from da_adapt.errors import UsageError
 from da_adapt.read.copies import copies
@@ -11,13 +13,30 @@ from da_backbones import ValueRange
 from da_data import (
     Data,
     Domain,
+    class_key,
     fingerprinted,
     load_domain,
+    match_classes,
     shared_images,
     some,
 )
 
+HELD_OUT = ("test", "other")
+"""The roles that nothing is fitted to."""
+_OTHER = ("other", "others", "unknown")
 _NAMED_IN_A_SUMMARY = 5
+
+
+def without_other(test: Domain, classes: Sequence[str]) -> tuple[Domain, Domain | None]:
+    """Part a test set from its `other/` images, unless that is one of `classes`."""
+    known = match_classes(test.classes, classes)
+    others = [i for i, x in enumerate(test.classes) if class_key(x) in _OTHER and x not in known]
+    if not (flags := np.isin(test.required_labels(), others)).any():
+        return test, None
+    if flags.all():
+        raise UsageError(f"{test.name} has only images of no known class; add some of the classes")
+    other = replace(test.select(np.flatnonzero(flags)), skipped=(), rules=())
+    return test.select(np.flatnonzero(~flags)), other.without_labels()
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,8 @@ class Inputs:
     """Never has labels."""
     shots: Domain | None = None
     test: Domain | None = None
+    other: Domain | None = None
+    """The test images that show none of the classes."""
     copies: int = 0
     """How many test images were left out, as training sees them with their labels."""
 
@@ -41,6 +62,9 @@ class Inputs:
             None if shots is None else load_domain(shots),
             None if test is None else load_domain(test, split="test"),
         )
+        if found.test:
+            known, other = without_other(found.test, found.source.classes)
+            found = replace(found, test=known, other=other)
         matched = found.map(lambda _, domain: domain)
         return matched.map(lambda _, domain: fingerprinted(domain))._ranged()._without_leaks()
 
@@ -74,7 +98,7 @@ class Inputs:
         # Test images have a say only where no others show the new domain's values.
         of_new = (
             next(iter(given), None)
-            or measured_range(*(domain for role, domain in new.items() if role != "test"))
+            or measured_range(*(domain for role, domain in new.items() if role not in HELD_OUT))
             or measured_range(*new.values())
             or of_source
         )

@@ -5,8 +5,9 @@ from pathlib import Path
 from da_adapt.errors import UsageError
 from da_adapt.judge.outcome import Outcome
 from da_adapt.judge.table import candidate_table, selection_text
-from da_adapt.pages import write_page
-from da_adapt.report import curves, galleries, maps, summary, tables
+from da_adapt.pages import render
+from da_adapt.report import curves, galleries, glance, maps, summary, tables
+from da_backbones import write_atomically
 
 REPORT = "report.html"
 
@@ -19,8 +20,7 @@ def write_report(run: Path) -> Path:
         if not path.exists():
             raise UsageError(f"an earlier release made {run}, and kept too little for a new report")
         return path
-    write_page(
-        path,
+    page = render(
         __name__,
         REPORT,
         run=run.resolve().name,
@@ -28,7 +28,8 @@ def write_report(run: Path) -> Path:
         names={model: candidate.name for model, candidate in outcome.models.items()},
         trained=outcome.adapted.trained,
         reason=outcome.run.record["choice"]["reason"],
-        auditable=bool(outcome.audited),
+        glance=glance.glance(outcome),
+        roles=summary.ROLES,
         scale=summary.verdict_scale(metrics["verdict"]),
         candidates=candidate_table(metrics),
         selection=selection_text(metrics["selection"]),
@@ -39,4 +40,5 @@ def write_report(run: Path) -> Path:
         classes=tables.by_class(outcome),
         galleries=list(galleries.galleries(outcome)),
     )
+    write_atomically(path, page)
     return path

@@ -66,7 +66,9 @@ def _class_shares(snapshots: Snapshots, role: str, classes: tuple[str, ...]) -> 
 
 
 def _pseudo_label_error(snapshots: Snapshots, outcome: Outcome) -> Chart:
-    truth = outcome.comparisons["test"].labels[outcome.adapted.outputs.final["test_positions"]]
+    labels = outcome.run.labels("test")
+    assert labels is not None
+    truth = labels[outcome.adapted.outputs.final["test_positions"]]
 
     def wrong(snapshot: dict[str, Tensor]) -> Tensor:
         return snapshot["test_labels"] != truth

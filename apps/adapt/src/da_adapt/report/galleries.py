@@ -1,22 +1,23 @@
 """The images worth a look: those whose prediction changed, and the least confident."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
 from torch import Tensor
 
+from da_adapt.judge.audit import DEFAULT_IMAGES, MOST_IMAGES
 from da_adapt.judge.evidence import Comparison
 from da_adapt.judge.outcome import Outcome
-from da_adapt.labelling import DEFAULT_IMAGES
-from da_adapt.pages import inline_image
 from da_adapt.read.inputs import Inputs
-from da_adapt.run.folder import read_json, write_json
-from da_data import read_each
+from da_adapt.run.candidate import EMBEDDED
+from da_adapt.run.labels import Labels
+from da_adapt.run.pictures import PICTURES, inline, reduced, save_pictures
+from da_train.risk import UNFAMILIAR_FROM
 
 _TILES, _SIDE = 12, 160
-_PICTURES = "pictures.json"
+_COPIED = {"target": MOST_IMAGES, "shots": MOST_IMAGES, "test": 200}
+"""The first images of each role. They are ordered by hash, so those are a fair sample."""
 
 
 class Tile(NamedTuple):
@@ -36,47 +37,56 @@ class Gallery(NamedTuple):
 
 
 def galleries(outcome: Outcome) -> Iterator[Gallery]:
-    kept, classes = read_json(outcome.run.path / _PICTURES), outcome.run.classes
-    for title, note, of, folded_by_index in _chosen(outcome):
+    run, labels = outcome.run, Labels.load(outcome.run.path)
+    pictures, classes, secret = run.pictures, run.classes, set[str]()
+    if run.size("target"):
+        asked = list(outcome.sample(labels).images)[: max(DEFAULT_IMAGES, labels.most_judged)]
+        secret = set(asked) - labels.judging.keys()
+    for title, note, of, rows, ranked in _kinds(outcome):
+        ids = _ids(outcome, of)
+        kept = [row for row in rows.tolist() if ids(row) in pictures.copies]
+        if not ranked:
+            kept.sort(key=lambda row: ids(row) in secret)
         gallery = Gallery(title, note, [], [])
-        for index, folded in folded_by_index.items():
-            if shown := kept.get(f"{of.role} {index}"):
-                truth = None if of.truth is None else classes[of.truth[index]]
-                said = {
-                    model: (classes[given.labels[index]], float(given.confidence[index]))
+        for row in kept[:_TILES]:
+            copy = pictures.member(pictures.copies[image := ids(row)])
+            tile = Tile(
+                inline(*reduced(copy, _SIDE, None)),
+                "/".join(PurePath(pictures.names[image]).parts[-2:]),
+                None if of.truth is None else classes[of.labels[row]],
+                {
+                    model: (classes[given.labels[row]], float(given.confidence[row]))
                     for model, given in of.by_model.items()
-                }
-                tile = Tile(shown["picture"], shown["name"], truth, said)
-                (gallery.folded if folded else gallery.tiles).append(tile)
+                },
+            )
+            (gallery.folded if image in secret else gallery.tiles).append(tile)
         yield gallery
 
 
 def keep_pictures(outcome: Outcome, inputs: Inputs) -> None:
-    """Store the galleries' thumbnails, so that the report can be written without the data."""
-    if (path := outcome.run.path / _PICTURES).exists():
+    """Copy the images that the report shows, and those that a labeller may be asked about."""
+    if (outcome.run.path / PICTURES).exists():
         return
-    kept = {}
-    for _, _, of, chosen in _chosen(outcome):
-        domain = dict(inputs)[of.role]
-        pictures = read_each(
-            domain, partial(inline_image, side=_SIDE, value_range=domain.value_range), list(chosen)
-        )
-        for index, picture in zip(chosen, pictures, strict=True):
-            if isinstance(picture, str):  # A file may have been removed since training.
-                name = "/".join(PurePath(domain.image_name(index)).parts[-2:])
-                kept[f"{of.role} {index}"] = {"name": name, "picture": picture}
-    write_json(path, kept)
+    domains = {role: domain for role, domain in inputs if role in _COPIED}
+    wanted = {role: set(range(min(_COPIED[role], len(d)))) for role, d in domains.items()}
+    named = {role: set(range(min(EMBEDDED, len(d)))) for role, d in domains.items()}
+    for _, _, of, rows, _ in _kinds(outcome):
+        wanted[of.role].update(of.positions[rows[: 2 * _TILES]].tolist())
+    named |= {role: at | named[role] if role == "target" else at for role, at in wanted.items()}
+    copied, listed = (
+        [domains[r].select(sorted(at)) for r, at in x.items()] for x in (wanted, named)
+    )
+    save_pictures(outcome.run.path, inputs.source, copied, listed)
 
 
-def _chosen(outcome: Outcome) -> Iterator[tuple[str, str, Comparison, dict[int, bool]]]:
-    """Each gallery's title, note and images, with whether an audit asks about each."""
+def _ids(outcome: Outcome, of: Comparison) -> Callable[[int], str]:
+    ids, positions = outcome.run.ids(of.role), of.positions.tolist()
+    return lambda row: ids[positions[row]]
+
+
+def _kinds(outcome: Outcome) -> Iterator[tuple[str, str, Comparison, Tensor, bool]]:
+    """Each gallery's title and note, its rows in a comparison, and whether they are ranked."""
     test, target = (outcome.comparisons.get(role) for role in ("test", "target"))
-    digests = {of.role: outcome.run.digests(of.role) for of in (test, target) if of}
-    audited = {digests["target"][index] for index in outcome.audited[:DEFAULT_IMAGES]}
-
-    def marked(of: Comparison, indices: Tensor) -> dict[int, bool]:
-        return {index: digests[of.role][index] in audited for index in indices.tolist()}
-
     flagged = []
     if test and (changes := test.fixed_and_broken()):
         flagged.append(("Fixed", "went from wrong to right", test, changes[0]))
@@ -84,15 +94,23 @@ def _chosen(outcome: Outcome) -> Iterator[tuple[str, str, Comparison, dict[int, 
     if target and (changed := target.changed()) is not None:
         flagged.append(("Changed", "were given another class", target, changed))
     for title, what, of, flags in flagged:
-        found = marked(of, flags.nonzero()[:, 0])
-        # Images are ordered by hash, so the first are a fair sample.
-        first = {index: found[index] for index in sorted(found, key=found.__getitem__)[:_TILES]}
-        cut = f" A sample of {_TILES} is shown." * (len(found) > _TILES)
-        yield title, f"{len(found):,} of {of.images} {what}.{cut}", of, first
+        rows = flags.nonzero()[:, 0]
+        cut = " Some are shown." * (len(rows) > _TILES)
+        yield title, f"{len(rows):,} of {of.images} {what}.{cut}", of, rows, False
     if shown := target or test:
-        note = (
-            f"The {shown.role} images that {outcome.adapted.name} is least sure of. "
-            "Look for bad files, and for classes that the source lacks."
-        )
-        least = shown.adapted.confidence.argsort(stable=True)[:_TILES]
-        yield "Least confident", note, shown, marked(shown, least)
+        note = f"The {shown.role} images that {outcome.adapted.name} is least sure of."
+        yield "Least confident", note, shown, shown.adapted.confidence.argsort(stable=True), True
+    if target:
+        scores = outcome.adapted.outputs.unfamiliar["target"]
+        if count := int((scores >= UNFAMILIAR_FROM).sum()):
+            note = (
+                f"{count:,} of {len(scores):,} target images are unlike the images that the model "
+                "knows. Look for bad files, and for classes that the source lacks."
+            )
+            yield (
+                "Unfamiliar",
+                note,
+                target,
+                scores.argsort(descending=True, stable=True)[:count],
+                True,
+            )

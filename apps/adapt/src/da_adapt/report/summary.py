@@ -1,19 +1,26 @@
-"""The top of the report: the verdict on a scale, and the label-free signals."""
+"""The verdict on a scale, and the checks that need no labels."""
 
 from typing import Any, NamedTuple
 
 from da_adapt.report.charts import ticks
 
+ROLES = {
+    "source": "source",
+    "target": "target",
+    "shots": "labelled target",
+    "test": "test",
+    "other": "test, of no known class",
+}
 _SIGNALS = {
     "confidence": (
         "Confidence on the target",
         "{:.1%}",
-        "The mean probability of the predicted class. Self-training raises it, right or wrong.",
+        "How sure the model is, on average. It can be sure and wrong.",
     ),
     "effective_classes": (
-        "Classes in effective use",
+        "Variety of answers",
         "{:.1f}",
-        "How many equally common classes the target's predictions amount to. A fall is collapse.",
+        "As a number of equally common classes. A fall means that a few classes took over.",
     ),
     "source_accuracy": (
         "Accuracy on the source",

@@ -79,7 +79,12 @@ def _rows(
                 r.by_model["adapted"],
             )
         )
-    return rows[:_MOST_ROWS], len(rows[_MOST_ROWS:])
+    return sorted(rows[:_MOST_ROWS], key=_worst_first), len(rows[_MOST_ROWS:])
+
+
+def _worst_first(row: Row) -> tuple[float, float]:
+    now = row.by_model["adapted"]
+    return min(0.0, now - row.by_model.get("baseline", now)), now
 
 
 def _matrices(

@@ -12,11 +12,14 @@ from torch import Tensor
 
 from da_adapt.errors import UsageError
 from da_adapt.run.folder import read_json, write_json
-from da_backbones import Classifier, replacing, storage, tensor_bytes, write_atomically
+from da_backbones import replacing, storage, tensor_bytes, write_atomically
 from da_train.selection import Predictions
 
 _NOTES, _OUTPUTS, _OWN_WEIGHTS = "candidate.json", "outputs.safetensors", "own.safetensors"
+_EMBEDDINGS = "embeddings.safetensors"
 _BACKBONE = "encoder.features."
+EMBEDDED = 10_000
+"""For how many images of a role the encoder's outputs are kept, to refit the head from."""
 MAPPED, MAPPED_IN_A_FRAME = 300, 180
 """How many embeddings a domain are kept of the finished model, and of each snapshot."""
 
@@ -32,6 +35,8 @@ class Outputs:
     """Of the finished model, with the `ROLE_positions` of its images."""
     snapshots: dict[int, View] = field(default_factory=dict)
     """By step of training."""
+    unfamiliar: dict[str, Tensor] = field(default_factory=dict)
+    """By role, for its first images."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class Candidate:
     backbone_from: str | None
     """The candidate that stores their common frozen backbone."""
     settings: dict[str, dict[str, Any]]
+    encoder_from: str | None = None
+    """The candidate that has the same encoder, and stores its outputs."""
+    taught_from: str | None = None
+    """If `da label` made it: the candidate whose head it replaces."""
 
     @property
     def path(self) -> Path:
@@ -74,39 +83,66 @@ class Candidate:
             parts.setdefault(part, {})[key] = tensor
         final, steps = parts.pop("final"), sorted(int(part) for part in parts if part.isdecimal())
         snapshots = {step: parts.pop(str(step)) for step in steps}
-        return Outputs({role: Predictions(**of) for role, of in parts.items()}, final, snapshots)
+        unfamiliar = parts.pop("unfamiliar", {})
+        predictions = {role: Predictions(**of) for role, of in parts.items()}
+        return Outputs(predictions, final, snapshots, unfamiliar)
 
-    def save(self, model: Classifier, outputs: Outputs, notes: dict[str, Any]) -> None:
+    @cached_property
+    def embeddings(self) -> dict[str, Tensor]:
+        """The encoder's outputs by role, with `source_positions`, `blocks` and any `names`."""
+        return read_tensors(self.path.with_name(self.encoder_from or self.name) / _EMBEDDINGS)
+
+    def own_weights(self) -> dict[str, Tensor]:
+        """All but the backbone's."""
+        if self.backbone_from is not None:
+            return read_tensors(self.path / _OWN_WEIGHTS)
+        with safetensors.safe_open(self.path / storage.WEIGHTS, "pt") as file:
+            own = (key for key in list(file.keys()) if not key.startswith(_BACKBONE))
+            return {key: file.get_tensor(key) for key in own}
+
+    def save(
+        self,
+        config: storage.Config,
+        weights: dict[str, Tensor],
+        outputs: Outputs,
+        embeddings: dict[str, Tensor],
+        notes: dict[str, Any],
+    ) -> None:
         if self.backbone_from is None:
-            model.save_pretrained(self.path)
+            storage.save(config, weights, self.path)
         else:
-            own = {k: t for k, t in model.state_dict().items() if not k.startswith(_BACKBONE)}
+            own = {k: t for k, t in weights.items() if not k.startswith(_BACKBONE)}
             write_atomically(self.path / _OWN_WEIGHTS, tensor_bytes(own))
-            write_atomically(self.path / storage.CONFIG, model.config.to_json())
+            write_atomically(self.path / storage.CONFIG, config.to_json())
+        if self.encoder_from is None:
+            write_atomically(self.path / _EMBEDDINGS, tensor_bytes(embeddings))
         parts = {"final": outputs.final} | {str(k): view for k, view in outputs.snapshots.items()}
+        parts["unfamiliar"] = outputs.unfamiliar
         for role, (classes, probabilities) in outputs.predictions.items():
             parts[role] = {"classes": classes.to(torch.int16), "probabilities": probabilities}
         flat = {f"{part}:{key}": t for part, tensors in parts.items() for key, t in tensors.items()}
         write_atomically(self.path / _OUTPUTS, tensor_bytes(flat))
         write_json(self.path / _NOTES, notes)  # Last, as it marks the candidate as saved.
 
-    def write_model(self, folder: Path, info: dict[str, Any]) -> storage.Config:
-        """Make `folder` a complete model, with `info` added to its config."""
+    def write_config(self, folder: Path, info: dict[str, Any]) -> storage.Config:
+        """With `write_weights`, this makes `folder` a model. `info` is added to its config."""
         config = storage.read_config(self.path)
         config = replace(config, info=config.info | info)
+        write_atomically(folder / storage.CONFIG, config.to_json())
+        return config
+
+    def write_weights(self, folder: Path) -> None:
         if self.backbone_from is not None:
             whole = storage.read_weights(self.path.with_name(self.backbone_from))
             backbone = {key: tensor for key, tensor in whole.items() if key.startswith(_BACKBONE)}
-            storage.save(config, backbone | read_tensors(self.path / _OWN_WEIGHTS), folder)
-            return config
+            storage.save_weights(backbone | self.own_weights(), folder)
+            return
         with replacing(folder / storage.WEIGHTS) as partial:
             partial.unlink(missing_ok=True)
             try:
                 partial.hardlink_to(self.path / storage.WEIGHTS)
             except OSError:  # Not every file system has links.
                 shutil.copyfile(self.path / storage.WEIGHTS, partial)
-        write_atomically(folder / storage.CONFIG, config.to_json())
-        return config
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

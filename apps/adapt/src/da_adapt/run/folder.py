@@ -55,11 +55,7 @@ class RunFolder:
     def open(self, record: dict[str, Any], resume: bool) -> str | None:
         """Claim the folder for the run that `record` describes. Returns any news for the user."""
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock = filelock.FileLock(self.path / _LOCK, timeout=0)
-            self._lock.acquire()
-        except filelock.Timeout as error:
-            raise UsageError(f"another process is running in {self.path}") from error
+        self.lock()
         self.check_free(resume)
         before = read_json(self.path / RECORD)
         if before.get("format_version") == RUN_FORMAT_VERSION:
@@ -69,6 +65,14 @@ class RunFolder:
         news = self._set_aside() if before else None
         write_json(self.path / RECORD, {"format_version": RUN_FORMAT_VERSION} | record)
         return news
+
+    def lock(self) -> None:
+        """Keep other processes from changing the run, until `close`."""
+        try:
+            self._lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+            self._lock.acquire()
+        except filelock.Timeout as error:
+            raise UsageError(f"another process is running in {self.path}") from error
 
     def refuse_changes(self, before: dict[str, Any], now: dict[str, Any]) -> None:
         if changes := _changes(before, now):

@@ -12,6 +12,8 @@ from torch import Tensor
 from da_adapt.errors import UsageError
 from da_adapt.run.candidate import Candidate, read_tensors
 from da_adapt.run.folder import IMAGES, METRICS, RECORD, read_json
+from da_adapt.run.labels import NoClass
+from da_adapt.run.pictures import Pictures
 from da_backbones import tensor_bytes, write_atomically
 from da_data import Domain
 
@@ -28,13 +30,44 @@ class SavedRun:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.record["classes"])
+        """The source's, then any that the labels of `da label` have added."""
+        return self.classes_of(self.taught) if self.taught else tuple(self.record["classes"])
+
+    @property
+    def no_class(self) -> NoClass:
+        return NoClass.beside(self.record["classes"])
+
+    @property
+    def seed(self) -> int:
+        return int(next(iter(self.candidates.values())).settings["computation"]["seed"])
+
+    def classes_of(self, candidate: Candidate) -> tuple[str, ...]:
+        added = candidate.notes["new_classes"] if candidate.taught_from else ()
+        return (*self.record["classes"], *added)
 
     @cached_property
     def candidates(self) -> dict[str, Candidate]:
-        """In the order of fitting: each baseline, then those that are compared with it."""
-        listed = self.record["identity"]["candidates"]
+        """In the order of fitting: each baseline, then those that are compared with it.
+
+        Those that `da label` made come last.
+        """
+        listed = self.record["identity"]["candidates"] | self.record.get("taught", {})
         return {name: Candidate(self.path, name, **entry) for name, entry in listed.items()}
+
+    @property
+    def taught(self) -> Candidate | None:
+        """The candidate that was fitted to the present labels of `da label`."""
+        return self.candidates.get(self.record.get("latest_taught", ""))
+
+    @cached_property
+    def taught_images(self) -> set[str]:
+        """The ids of those whose label any candidate was given."""
+        taught = (one for one in self.candidates.values() if one.taught_from)
+        return {image for one in taught for image in one.notes["answers"]}
+
+    @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures.load(self.path)
 
     def size(self, role: str) -> int:
         """The number of images in a role, which is zero if the run had none."""
@@ -43,8 +76,10 @@ class SavedRun:
     def labels(self, role: str) -> Tensor | None:
         return self._images.get(f"{role}:labels")
 
-    def digests(self, role: str) -> list[bytes]:
-        return [row.tobytes() for row in self._images[f"{role}:digests"].numpy()]
+    def ids(self, role: str) -> list[str]:
+        """The hash of each image's file, in hexadecimal."""
+        digests = self._images[f"{role}:digests"].numpy() if self.size(role) else ()
+        return [row.tobytes().hex() for row in digests]
 
     def keep_images(self, domains: Iterable[tuple[str, Domain]]) -> None:
         """Store each image's hash and label, if they are not there yet."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from da_adapt.judge.wording import accuracy_text, comparison_text
 from da_adapt.settings.request import AUTO_SOLVED
 from da_backbones import CUSTOM, write_atomically
 from da_backbones.pretrained import Weights
@@ -129,15 +130,22 @@ def _data(info: dict[str, Any]) -> Iterator[str]:
             for role, title in _ROLES.items()
             if role in data
         ]
+        if taught := info.get("teaching_labels"):
+            rows.append(("Target, labelled afterwards", "chosen by `da label`", f"{taught:,}"))
         yield "## Domains"
         yield _table(("Role", "Data", "Images"), *rows)
 
 
 def _results(info: dict[str, Any]) -> Iterator[str]:
     yield "## Results"
-    results = info.get("results")
+    results, audit = info.get("results"), info.get("audit")
+    if audit:
+        yield accuracy_text(audit) + " Those labels played no part in making the model."
+    if audit and "comparison" in audit:
+        yield comparison_text(audit, _text(info.get("baseline_method")))
     if not results:
-        yield "This model's accuracy has not been measured: it had no labelled test images."
+        if not audit:
+            yield "This model's accuracy has not been measured: it had no labelled test images."
         return
     baseline = _text(info.get("baseline_method"))
     titles = _METRICS | {"baseline_accuracy": f"Accuracy of the baseline ({baseline})"}
@@ -158,8 +166,9 @@ def _limits(config: Config, base: Weights | None) -> Iterator[str]:
             "A confidence estimates the probability that the label is right, for pictures like "
             "the target's and with its class shares. No test label checked that estimate."
         )
+    flagged = " Its `unfamiliar` score is meant to be high for those." * bool(config.familiarity)
     limits = [
-        "Every picture gets one of the model's classes, even one that shows none of them.",
+        f"Every picture gets one of the model's classes, even one that shows none of them.{flagged}",
         "Accuracy on pictures unlike those it was trained on is unknown.",
         confidence,
         "The terms of the training data" + " and of the base model" * bool(base) + " may apply.",

@@ -15,8 +15,10 @@ import torch
 from torch import Tensor
 
 from da_adapt.errors import UsageError
-from da_adapt.judge.metrics import accuracies
+from da_adapt.judge.metrics import accuracies, told_apart
+from da_adapt.read.inputs import without_other
 from da_adapt.read.pixels import misfit
+from da_adapt.ship.review import Review
 from da_backbones import Classifier, ImageError, Precision, ValueRange, replacing
 from da_backbones.classifier import View
 from da_data import Augmentation, Data, Domain, Skipped, load_domain, may_be_a_picture
@@ -37,21 +39,33 @@ def evaluate(
     model: Classifier, data: Data, precision: Precision = "auto", tta: bool = False
 ) -> dict[str, Any]:
     """Accuracies and skipped files. `tta` averages each image's probabilities over `tta_views`."""
-    domain = load_domain(data, split="test")
+    domain, other = without_other(load_domain(data, split="test"), model.classes)
     domain = domain.with_classes(model.classes, model.info.get("label_numbers"))
+    with _reading(model, _value_range(model, domain)):
+        kept, predicted, unfamiliar = _answers(model, domain, precision, tta)
+        metrics = accuracies(predicted, torch.from_numpy(kept.required_labels()), model.classes)
+        skipped = kept.skipped
+        if other and model.familiarity is None:
+            metrics["other"] = {"n": len(other)}
+        elif other:
+            other, _, theirs = _answers(model, other, precision, tta=False)
+            metrics["other"], skipped = told_apart(unfamiliar, theirs), skipped + other.skipped
+    return metrics | {"skipped": [entry._asdict() for entry in skipped]}
+
+
+def _answers(
+    model: Classifier, domain: Domain, precision: Precision, tta: bool
+) -> tuple[Domain, Tensor, Tensor]:
+    """The readable images, with each one's class and `unfamiliar` score."""
     lost: dict[int, str] = {}
 
     def lose(index: int, error: ImageError) -> None:
         lost[index] = domain.reason(index, error)
 
     images = map(domain.image, range(len(domain)))
-    with _reading(model, _value_range(model, domain)):
-        scored = model.stream(images, precision, lose, tta_views() if tta else ())
-        predicted = torch.tensor([int(row.argmax()) for _, row in scored])
-    kept = domain.skip(lost)
-    labels = torch.from_numpy(kept.required_labels())
-    skipped = [entry._asdict() for entry in kept.skipped]
-    return accuracies(predicted, labels, model.classes) | {"skipped": skipped}
+    scored = model.assess(images, precision, lose, tta_views() if tta else ())
+    found = [(int(row.argmax()), unfamiliar or 0.0) for _, row, unfamiliar in scored]
+    return domain.skip(lost), *map(torch.tensor, zip(*found, strict=True))  # type: ignore[return-value]
 
 
 def _value_range(model: Classifier, domain: Domain) -> ValueRange | None:
@@ -88,24 +102,39 @@ def tta_views() -> list[View]:
 
 
 def predict(
-    model: Classifier, inputs: Sequence[str], out: Path | None, top: int, precision: Precision
+    model: Classifier,
+    inputs: Sequence[str],
+    out: Path | None,
+    top: int,
+    precision: Precision,
+    max_error: float | None = None,
 ) -> int:
     """Write a CSV row for each image. Returns the number of pictures that could not be read."""
     top = min(top, len(model.classes))
     skipped: list[Skipped] = []
     sources = [_opened(model, name, skipped) for name in inputs]
-    rows = 0
+    review = None if max_error is None else Review.of(model, max_error)
+    if review and review.obstacle:
+        print(f"warning: {review.obstacle}", file=sys.stderr)
+    rows = passed = 0
     with _output(out) as file:
         writer = csv.writer(file, lineterminator="\n")
         ranks = ("" if rank == 1 else f"_{rank}" for rank in range(1, top + 1))
-        writer.writerow(["path", *(x for r in ranks for x in (f"label{r}", f"confidence{r}"))])
+        header = ["path", *(x for r in ranks for x in (f"label{r}", f"confidence{r}"))]
+        header += ["unfamiliar"] * (model.familiarity is not None) + ["review"] * bool(review)
+        writer.writerow(header)
         for value_range, alike in groupby(sources, key=lambda source: source.value_range):
             images = chain.from_iterable(source.images for source in alike)
             with _reading(model, value_range):
-                for name, row in _scored(model, images, precision, skipped):
+                for name, row, unfamiliar in _scored(model, images, precision, skipped):
                     cells = [as_text(name)]
                     for share, index in zip(*(x.tolist() for x in row.topk(top)), strict=True):
                         cells += [as_text(model.classes[index]), f"{share:.6f}"]
+                    cells += [] if unfamiliar is None else [f"{unfamiliar:.6f}"]
+                    if review:
+                        passes = review.passes(float(row.max()), unfamiliar)
+                        cells.append("false" if passes else "true")
+                        passed += passes
                     writer.writerow(cells)
                     rows += 1
         for name, reason in skipped:
@@ -114,6 +143,8 @@ def predict(
             raise UsageError(f"no readable images in {', '.join(inputs)}")
     if skipped:
         print(f"{rows:,} images predicted, {len(skipped):,} files skipped", file=sys.stderr)
+    if review and not review.obstacle:
+        print(review.summary(passed, rows), file=sys.stderr)
     return sum(map(may_be_a_picture, skipped))
 
 
@@ -135,8 +166,8 @@ def _scored(
     images: Iterator[tuple[str, str | bytes]],
     precision: Precision,
     skipped: list[Skipped],
-) -> Iterator[tuple[str, Tensor]]:
-    """The name and probabilities of each readable image. The others join `skipped`."""
+) -> Iterator[tuple[str, Tensor, float | None]]:
+    """Each readable image's name, probabilities and `unfamiliar`. The others join `skipped`."""
     names: dict[int, str] = {}
 
     def contents() -> Iterator[str | bytes]:
@@ -148,8 +179,8 @@ def _scored(
         name = names.pop(position)
         skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
 
-    for position, row in model.stream(contents(), precision, lose):
-        yield names.pop(position), row
+    for position, row, unfamiliar in model.assess(contents(), precision, lose):
+        yield names.pop(position), row, unfamiliar
 
 
 def as_text(cell: str) -> str:

@@ -1,23 +1,28 @@
-"use strict";
 const byId = (id) => document.getElementById(id);
 const task = JSON.parse(byId("task").textContent);
+const store = task.alone ? browserStore(task.alone, task.others) : serverStore();
 const search = byId("search");
 const MOST_LISTED = 120;
-const STORAGE_KEY = `da-audit-${task.key}`;
+const MOST_IN_THE_STRIP = 100;
+const FETCHED_AHEAD = 3;
+const DOUBLE_TAP_MS = 350;
 
-const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(/_/g, " ").toLowerCase();
-const searchable = task.choices.map(plain);
-const classCount = task.choices.length - 2;
-const others = [classCount, classCount + 1];
-const oneKeyEach = task.choices.slice(0, classCount).every((name) => name.length === 1);
-const shortcuts = new Map(
-  [["!", others[0]], ["?", others[1]]].filter(([key]) => !searchable.some((name) => name.startsWith(key))),
-);
-
-let labels = {};
-let current = 0;
+let state = { questions: [], answers: {}, classes: [], goal: 0 };
+let current = null; // The image on the screen, or none once all are labelled.
+let keys = new Map();
 let listed = [];
 let active = -1;
+let waiting = false;
+let ended = false;
+let changes = 0;
+let lastTap = -Infinity;
+let poll;
+const undoable = [];
+
+const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(/_/g, " ").toLowerCase();
+const answerTo = (image) => state.answers[image];
+const unlabelled = () => state.questions.filter((image) => answerTo(image) === undefined);
+const labelled = () => state.questions.filter((image) => answerTo(image) !== undefined);
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -25,116 +30,227 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// Reading before each write keeps the work of a second tab.
-function remember(change) {
+function say(trouble) {
+  byId("trouble").textContent = trouble ?? "";
+  byId("trouble").hidden = !trouble;
+}
+
+// One change at a time: a key pressed before the next image shows must not label it.
+async function change(action) {
+  if (waiting || ended) return;
+  waiting = true;
+  changes += 1;
   try {
-    labels = { ...labels, ...JSON.parse(localStorage.getItem(STORAGE_KEY)), ...change };
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(labels));
-  } catch {
-    labels = { ...labels, ...change };
-    byId("forgetful").hidden = false;
+    await action();
+  } catch (error) {
+    say(error.message);
+  } finally {
+    waiting = false;
   }
 }
 
-const labelOf = (position) => labels[task.names[position]];
-const unlabelled = () => [...task.names.keys()].filter((position) => labelOf(position) === undefined);
+const choose = (answer) =>
+  current &&
+  change(async () => {
+    const [image, before] = [current, answerTo(current) ?? null];
+    search.value = "";
+    take(await store.answer(image, answer));
+    undoable.push([image, before]);
+    await show(unlabelled()[0] ?? null);
+  });
 
-function choose(choice) {
-  remember({ [task.names[current]]: choice });
-  byId("saved").hidden = true;
-  const left = unlabelled();
-  show(left.find((position) => position > current) ?? left[0] ?? current);
-  if (left.length === 0) byId("save").focus();
+const undo = () =>
+  change(async () => {
+    const [image, before] = undoable.at(-1) ?? [labelled().at(-1), null];
+    if (!image) return;
+    take(await store.answer(image, before));
+    undoable.pop();
+    await show(image);
+  });
+
+const more = () =>
+  change(async () => {
+    take(await store.more());
+    await show(unlabelled()[0] ?? null);
+    if (!current) say("There are no more images to ask about.");
+  });
+
+const finish = () =>
+  change(async () => {
+    if (!task.alone) byId("progress").textContent = "Updating the run…";
+    const { result, command } = await store.finish();
+    if (command) {
+      byId("saved").querySelector("code").textContent = command;
+      byId("saved").hidden = false;
+      return;
+    }
+    ended = true;
+    document.body.classList.add("ended");
+    byId("progress").textContent = "Done. You can close this page.";
+    Object.assign(byId("result"), { textContent: result, hidden: false });
+  });
+
+// Catches up with another tab, or with a refit.
+async function refresh() {
+  if (waiting || ended) return;
+  const before = changes;
+  const fresh = await store.load().catch((error) => say(error.message));
+  if (!fresh || changes !== before) return;
+  const [wasOpen, known] = [answerTo(current) === undefined, state.classes.length];
+  take(fresh);
+  const moved = !current || (wasOpen && (answerTo(current) !== undefined || !state.questions.includes(current)));
+  if (moved) await change(() => show(unlabelled()[0] ?? null));
+  else if (state.classes.length !== known) list();
 }
 
-function show(position) {
-  current = Math.max(0, Math.min(task.names.length - 1, position));
-  const total = task.names.length;
-  const done = total - unlabelled().length;
-  const label = task.choices[labelOf(current)];
-  byId("picture").src = task.pictures[current];
-  byId("position").textContent = `Image ${current + 1} of ${total}` + (label ? `: ${label}` : "");
-  byId("previous").disabled = current === 0;
-  byId("next").disabled = current === total - 1;
-  byId("progress").textContent = done === total ? `All ${total} are labelled.` : `${done} of ${total} labelled`;
-  byId("save").disabled = done === 0;
-  byId("save").classList.toggle("ready", done === total);
-  [...byId("strip").children].forEach((button, at) => {
-    button.classList.toggle("done", labelOf(at) !== undefined);
-    button.setAttribute("aria-current", at === current);
+function take(fresh) {
+  state = fresh;
+  const done = labelled();
+  say(state.warning);
+  byId("saved").hidden = true;
+  byId("progress").textContent = `${done.length} of ${Math.max(state.goal, done.length)} labelled`;
+  Object.assign(byId("bar"), { max: Math.max(1, state.goal), value: done.length });
+  byId("undo").disabled = done.length === 0;
+  byId("finish").disabled = done.length === 0 && Boolean(task.alone);
+  byId("learning").hidden = !state.note;
+  byId("note").textContent = state.note ?? "";
+  const tallest = Math.max(0.05, ...(state.changes ?? []));
+  const bar = (share) => element("i", { title: `${(100 * share).toFixed(1)}%`, style: `height:${(100 * share) / tallest}%` });
+  byId("changes").replaceChildren(...(state.changes ?? []).slice(-24).map(bar));
+  drawStrip(done.slice(-MOST_IN_THE_STRIP));
+  assignKeys();
+  clearTimeout(poll);
+  if (state.busy) poll = setTimeout(refresh, 400);
+}
+
+function drawStrip(images) {
+  const drawn = new Map([...byId("strip").children].map((button) => [button.value, button]));
+  const thumbnail = (image) =>
+    element("button", { value: image, onclick: () => change(() => show(image)) }, element("img", { loading: "lazy", alt: "", src: store.picture(image) }));
+  const buttons = images.map((image) => drawn.get(image) ?? thumbnail(image));
+  buttons.forEach((button) => (button.title = answerTo(button.value)));
+  byId("strip").replaceChildren(...buttons);
+}
+
+// A class of one letter is its own key. Others get digits, unless names start with those.
+function assignKeys() {
+  const short = state.classes.slice(0, task.examples.length || undefined).every((name) => name.length === 1);
+  const digitsAreFree = !state.classes.some((name) => /^\d/.test(name));
+  keys = new Map();
+  state.classes.forEach((name, at) => {
+    if (short && name.length === 1) keys.set(name, name);
+    else if (!short && digitsAreFree && at < 10) keys.set(String((at + 1) % 10), name);
   });
-  search.value = "";
+  ["!", "?"].forEach((key, at) => state.classes.some((name) => name.startsWith(key)) || keys.set(key, task.others[at]));
+  const hint = task.newClasses ? "Find a class, or name a new one" : "Find a class";
+  search.placeholder = short ? `${hint} (/)` : hint;
+  search.dataset.keysFirst = short ? "yes" : "";
+}
+
+async function show(image) {
+  const picture = byId("picture");
+  if (image) {
+    picture.src = store.picture(image);
+    await picture.decode().catch(() => say("This image cannot be shown. Choose “cannot tell” to go on."));
+    picture.classList.toggle("tiny", picture.naturalHeight <= 64);
+  }
+  current = image;
+  const at = image ? state.questions.indexOf(image) : state.questions.length;
+  const answer = answerTo(image);
+  byId("enlarge").hidden = !image;
+  byId("done").hidden = Boolean(image);
+  byId("choices").inert = !image;
+  byId("position").textContent = image ? `Image ${at + 1}${answer === undefined ? "" : `: ${answer}`}` : "";
+  byId("previous").disabled = at <= 0;
+  byId("next").disabled = !image || answer === undefined;
+  byId("large").close();
   list();
-  // On a touch screen, focus would cover the image with the keyboard.
-  if (!matchMedia("(pointer: coarse)").matches) search.focus({ preventScroll: true });
+  for (const ahead of unlabelled().slice(0, FETCHED_AHEAD + 1)) new Image().src = store.picture(ahead);
+  if (!image) byId("end").focus();
+  // Keys must reach the page, and a phone's keyboard must not cover the image.
+  else if (!search.value) document.activeElement.blur();
+}
+
+// Forward only over labelled images: an audit is fair only if none is passed over.
+function step(by) {
+  if (by > 0 && (!current || answerTo(current) === undefined)) return;
+  const at = (current ? state.questions.indexOf(current) : state.questions.length) + by;
+  if (at >= 0) change(() => show(state.questions[at] ?? unlabelled()[0] ?? null));
+}
+
+function enlarge() {
+  if (byId("large").open || !current) return byId("large").close();
+  byId("large").querySelector("img").src = store.picture(current, true);
+  byId("large").showModal();
 }
 
 function list() {
   const typed = search.value.trim();
   const query = plain(typed);
-  const rank = (choice) =>
-    [task.choices[choice] === typed, searchable[choice] === query, searchable[choice].startsWith(query), true].indexOf(true);
-  const matches = [...task.choices.keys()].filter((choice) => searchable[choice].includes(query));
-  matches.sort((a, b) => rank(a) - rank(b));
-  const classes = matches.filter((choice) => choice < classCount);
-  const shown = classes.slice(0, MOST_LISTED);
-  listed = [...shown, ...others];
-  byId("classes").replaceChildren(...shown.map(option));
-  byId("others").replaceChildren(...others.map(option));
-  const unlisted = classes.length - shown.length;
-  byId("more").textContent = unlisted ? `Type to find the other ${unlisted} classes.` : shown.length ? "" : "No class has that name.";
-  // Nothing is offered before the user types, so that a stray Enter labels nothing.
-  activate(query ? listed.indexOf(matches[0]) : -1);
+  const rank = (name) => [name === typed, plain(name) === query, plain(name).startsWith(query), true].indexOf(true);
+  const matching = (names) => names.filter((name) => plain(name).includes(query)).sort((a, b) => (query ? rank(a) - rank(b) : 0));
+  const found = matching(state.classes);
+  const shown = found.slice(0, MOST_LISTED);
+  const isNew = task.newClasses && typed && ![...state.classes, ...task.others].some((name) => plain(name) === query);
+  listed = [...shown, ...(isNew ? [typed] : []), ...task.others];
+  const options = listed.map((name, at) => option(name, at, isNew && at === shown.length));
+  byId("classes").replaceChildren(...options.slice(0, -2));
+  byId("others").replaceChildren(...options.slice(-2));
+  const unlisted = found.length - shown.length;
+  byId("unlisted").textContent = unlisted ? `Type to find the other ${unlisted} classes.` : found.length ? "" : "No class has that name.";
+  // Enter takes only a name that exists, so that a slip labels nothing and makes no class.
+  activate(query ? listed.indexOf(matching([...state.classes, ...task.others])[0]) : -1);
 }
 
-function option(choice) {
-  const made = element("div", { id: `choice-${choice}`, role: "option", onclick: () => choose(choice) });
-  made.setAttribute("aria-selected", choice === labelOf(current));
-  if (task.examples[choice]) made.append(element("img", { src: task.examples[choice], alt: "", title: "An example from the source" }));
-  const words = task.choices[choice].split(/(?<=_)/).flatMap((word) => [word, element("wbr", {})]);
-  made.append(element("span", {}, ...words));
-  for (const [key, meant] of shortcuts) if (meant === choice) made.append(element("kbd", {}, key));
+function option(name, at, isNew) {
+  const made = element("div", { id: `choice-${at}`, role: "option", className: isNew ? "new" : "" });
+  made.onclick = (event) => isRepeat(event) || choose(name);
+  made.setAttribute("aria-selected", name === answerTo(current));
+  const examples = task.examples[state.classes.indexOf(name)] ?? [];
+  made.append(...examples.map((src) => element("img", { src, alt: "", title: "An example from the source" })));
+  const words = name.split(/(?<=_)/).flatMap((word) => [word, element("wbr", {})]);
+  made.append(element("span", {}, ...(isNew ? [`Add the class “${name}”`] : words)));
+  for (const [key, meant] of keys) if (meant === name && key !== name) made.append(element("kbd", { ariaHidden: "true" }, key));
   return made;
+}
+
+// The second half of a double click or tap would label an image that nobody has seen.
+function isRepeat(event) {
+  const tooSoon = event.timeStamp - lastTap < DOUBLE_TAP_MS;
+  if (event.pointerType === "touch") lastTap = event.timeStamp;
+  return event.detail > 1 || tooSoon;
 }
 
 function activate(index) {
   active = index;
   document.querySelector(".active")?.classList.remove("active");
-  const chosen = byId(`choice-${listed[active]}`);
+  const chosen = byId(`choice-${active}`);
   chosen?.classList.add("active");
   chosen?.scrollIntoView({ block: "nearest" });
   search.setAttribute("aria-activedescendant", chosen?.id ?? "");
 }
 
-function save() {
-  const quoted = (cell) => `"${cell.replaceAll('"', '""')}"`;
-  const rows = task.names.filter((name) => name in labels).map((name) => `${name},${quoted(task.cells[labels[name]])}\r\n`);
-  if (rows.length === 0) return;
-  // The byte-order mark makes spreadsheets read the file as UTF-8.
-  const file = new Blob(["\ufeffpath,label\r\n", ...rows], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: task.download }).click();
-  byId("saved").hidden = false;
-}
-
 function actionFor({ key, ctrlKey, metaKey, altKey, target }) {
-  if ((ctrlKey || metaKey) && key === "s") return save;
+  const typing = search.value || (target === search && search.dataset.keysFirst);
+  if ((ctrlKey || metaKey) && key === "s" && task.alone) return finish;
+  if ((ctrlKey || metaKey) && key === "z" && !search.value) return undo;
   if (ctrlKey || metaKey || altKey) return;
   if (key === "ArrowDown") return () => activate((active + 1) % listed.length);
   if (key === "ArrowUp") return () => activate((active > 0 ? active : listed.length) - 1);
-  if (key === "Enter" && active >= 0 && (target === search || target.tagName !== "BUTTON")) return () => choose(listed[active]);
-  if (key === "Escape") return () => show(current);
-  if (search.value) return;
-  if (key === "ArrowLeft") return () => show(current - 1);
-  if (key === "ArrowRight") return () => show(current + 1);
-  if (shortcuts.has(key)) return () => choose(shortcuts.get(key));
-  const named = task.choices.findIndex((name) => name.toLowerCase() === key.toLowerCase());
-  if (oneKeyEach && named >= 0) return () => choose(named);
+  if (key === "Enter" && active >= 0 && target.tagName !== "BUTTON") return () => choose(listed[active]);
+  if (key === "Escape" && typing) return () => ((search.value = ""), search.blur(), list());
+  if (typing) return;
+  if (key === "ArrowLeft") return () => step(-1);
+  if (key === "ArrowRight") return () => step(1);
+  if (key === " " && (target === search || !target.matches("button, input"))) return enlarge;
+  const named = keys.get(key) ?? keys.get(key.toLowerCase()) ?? keys.get(key.toUpperCase());
+  if (named !== undefined) return () => choose(named);
+  if (key === "/") return () => search.focus();
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.isComposing) return;
+  if (event.isComposing || ended) return;
   const action = actionFor(event);
-  if (event.key === "ArrowDown" || event.key === "ArrowUp") search.focus();
   if (action) {
     event.preventDefault();
     // A key that is held down must not label one image after another.
@@ -144,15 +260,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 search.oninput = list;
-search.placeholder = oneKeyEach ? "Press the key of a class, or click it" : "Type a class and press Enter, or click it";
-byId("picture").onload = ({ target }) => target.classList.toggle("tiny", target.naturalHeight <= 64);
-byId("previous").onclick = () => show(current - 1);
-byId("next").onclick = () => show(current + 1);
-byId("save").onclick = save;
-byId("strip").append(
-  ...task.pictures.map((src, at) =>
-    element("button", { tabIndex: -1, onclick: () => show(at) }, element("img", { src, alt: `Image ${at + 1}` })),
-  ),
-);
-remember({});
-show(unlabelled()[0] ?? 0);
+byId("enlarge").onclick = byId("large").onclick = enlarge;
+byId("undo").onclick = undo;
+byId("previous").onclick = () => step(-1);
+byId("next").onclick = () => step(1);
+byId("finish").onclick = byId("end").onclick = (event) => isRepeat(event) || finish();
+if (!task.alone) byId("more").onclick = more;
+addEventListener("focus", refresh);
+addEventListener("storage", refresh);
+refresh();

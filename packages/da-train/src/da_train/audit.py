@@ -1,0 +1,131 @@
+"""Measuring a model with few labels: which images to label, and what their labels then show.
+
+Images are parted into strata by what the models say of them. Each stratum is sampled at random,
+the doubtful ones more densely. The models only steer the effort: the intervals hold however wrong
+their confidence is.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+Z_95 = 1.959964
+
+_STRATA = 5
+_BY_DOUBT, _BY_DISAGREEMENT = 0.3, 0.2
+"""Shares of the labels. The rest are spread evenly, as limits on error need sure images too."""
+_CONTINUITY = 0.25
+_UNSEEN = 1e-6
+_TILTS = torch.logspace(-3, 3, 400, dtype=torch.float64)
+
+
+class Plan(NamedTuple):
+    strata: Tensor
+    """Each image's stratum."""
+    order: Tensor
+    """The images to label. However early one stops, they are a stratified random sample."""
+
+
+class Estimate(NamedTuple):
+    """A mean, with its 95% intervals."""
+
+    value: float
+    interval: tuple[float, float]
+    """For the images that were sampled from."""
+    new_interval: tuple[float, float]
+    """For new images like them, of which those are a sample in turn."""
+
+
+def plan_audit(confidence: Tensor, differs: Tensor, seed: int, askable: int | None = None) -> Plan:
+    """`differs` flags the images that a rival model labels otherwise.
+
+    Only the first `askable` images are put in the order, so they must be a fair sample.
+    """
+    random = torch.Generator().manual_seed(seed)
+    doubt = (confidence.double() * (1 - confidence.double())).clamp(min=1e-12).sqrt()
+    effort = (1 - _BY_DOUBT - _BY_DISAGREEMENT) / len(doubt) + _BY_DOUBT * doubt / doubt.sum()
+    effort += _BY_DISAGREEMENT * differs / differs.sum().clamp(min=1)
+    effort /= effort.sum()
+
+    # Strata of equal effort, none of which mixes agreements with disagreements.
+    strata, first = torch.zeros(len(doubt), dtype=torch.long), 0
+    for members in (differs.nonzero()[:, 0], (~differs).nonzero()[:, 0]):
+        members = members[confidence[members].argsort(stable=True)]
+        share = float(effort[members].sum())
+        count = max(1, round(_STRATA * share))
+        middles = (effort[members].cumsum(0) - effort[members] / 2) / share
+        strata[members] = first + (count * middles).long()
+        first += count
+    strata = strata.unique(return_inverse=True)[1]
+
+    shuffled = torch.randperm(min(len(strata), askable or len(strata)), generator=random)
+    turns = torch.zeros(len(shuffled), dtype=torch.float64)
+    for stratum in strata.unique():
+        own = strata[shuffled] == stratum
+        turns[own] = torch.arange(int(own.sum())) / effort[strata == stratum].sum()
+    return Plan(strata, shuffled[turns.argsort(stable=True)])
+
+
+def stratified_mean(
+    values: Tensor, strata: Tensor, sizes: Tensor, possible: Sequence[int], zeros: int = 0
+) -> Estimate:
+    """The mean of a value over all images, from the `values` of a sample and their `strata`.
+
+    `sizes` counts the images of each stratum, and `zeros` further ones whose value is known to be
+    zero. An interval holds every mean that a score test accepts: with one stratum that is Wilson's
+    interval for the `possible` values (0, 1), and Tango's for (−1, 0, 1).
+    """
+    support = torch.tensor(sorted(possible), dtype=torch.float64)
+    counts = torch.zeros(len(sizes), len(support), dtype=torch.float64)
+    counts.index_add_(0, strata, (values[:, None] == support).double())
+    total, seen = int(sizes.sum()) + zeros, counts.sum(1) > 0
+    unseen = float(sizes[~seen].sum()) / total
+    counts, sizes = counts[seen], sizes[seen].double()
+    labels, weights = counts.sum(1), sizes / total
+    means = counts @ support / labels
+    mean = float(weights @ means)
+    least, most = float(support[0]), float(support[-1])
+
+    def bounds(unknown: Tensor, between: float) -> tuple[float, float]:
+        """`unknown` is the share of each stratum's variance that its labels leave."""
+        reach = weights * unknown / labels
+        tilts = torch.cat([-_TILTS, _TILTS])[:, None] / reach.max().clamp(min=1e-12)
+        shares = _likeliest(counts, support, tilts * weights * unknown)
+        theirs = shares @ support
+        variance = (shares @ support**2 - theirs**2).clamp(min=0) @ (weights * reach) + between
+        slack = Z_95 * variance.sqrt() + _CONTINUITY * float(weights @ reach / weights.sum())
+        accepted = [mean, *(theirs @ weights)[(theirs @ weights - mean).abs() <= slack].tolist()]
+        return min(accepted) + unseen * least, max(accepted) + unseen * most
+
+    low, high = bounds((sizes - labels) / (sizes - 1).clamp(min=1), 0.0)
+    found, left = float(values.sum()) / total, 1 - (len(values) + zeros) / total
+    low, high = max(low, found + left * least), min(high, found + left * most)
+    value = mean + unseen * float(values.double().mean())
+    new_low, new_high = bounds(
+        torch.ones_like(sizes), max(0.0, float(weights @ means**2) - mean**2) / total
+    )
+    return Estimate(
+        value,
+        (min(low, value), max(high, value)),
+        (max(least, min(low, new_low)), min(most, max(high, new_high))),
+    )
+
+
+def _likeliest(counts: Tensor, support: Tensor, tilts: Tensor) -> Tensor:
+    """Each value's share in each stratum that maximises log-likelihood + tilt × mean.
+
+    Over all tilts, these are the likeliest shares for every overall mean: [tilts, strata, values].
+    """
+    counts, pull = counts + _UNSEEN, tilts[..., None] * support
+    gaps = pull.amax(2, keepdim=True) - pull
+    # Shares are counts / (level + gaps), at the level where they add up to one.
+    low = torch.full_like(gaps[..., :1], _UNSEEN)
+    high = counts.sum(1, keepdim=True).expand_as(low)
+    for _ in range(24):
+        level = (low * high).sqrt()
+        too_much = (counts / (level + gaps)).sum(2, keepdim=True) > 1
+        low, high = level.where(too_much, low), high.where(too_much, level)
+    shares = counts / (level + gaps)
+    return shares / shares.sum(2, keepdim=True)
