@@ -1,6 +1,7 @@
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from da_adapt import adapt, pipeline
 from da_adapt.read.inputs import Inputs
-from da_adapt.run.folder import RunFolder
+from da_adapt.run.folder import RunFolder, read_json, write_json
 from drawing import draw_folder
 
 # A spreadsheet would rewrite the first two, and a browser the third.
@@ -38,10 +39,12 @@ class Staged:
         folders = [Path(domain.image(i)).parent.name for i in range(len(domain))]
         return torch.tensor([self.inputs.source.classes.index(name) for name in folders])
 
-    def write(self, out, adapted=(0, 0, 0, 0, 1, 1, 0, 0), baseline=(1, 1, 1, 1, 0, 2, 0, 0)):
+    def write(
+        self, out, adapted=(0, 0, 0, 0, 1, 1, 0, 0), baseline=(1, 1, 1, 1, 0, 2, 0, 0), test=True
+    ):
         """Each model's answer is the true class plus these errors, in turn. So of eight images the
         adapted model alone is right on four, the baseline alone on one, and neither on one."""
-        later = shutil.ignore_patterns("metrics.json", "report.html", "pictures.json", "audit")
+        later = shutil.ignore_patterns("metrics.json", "report.html", "pictures.zip")
         shutil.copytree(self.fitted, out, ignore=later, dirs_exist_ok=True)
         for name, errors in {"dann": adapted, "source-only": baseline}.items():
             file = out / "candidates" / name / "outputs.safetensors"
@@ -51,8 +54,14 @@ class Staged:
                 wrong = torch.tensor(errors).repeat(len(truth) // 8) * (role != "source")
                 tensors[f"{role}:classes"] = ((truth + wrong) % 3)[:, None]
                 tensors[f"{role}:probabilities"] = torch.linspace(0.9, 0.4, len(truth))[:, None]
-            save_file(tensors, file)
-        pipeline._finish(RunFolder(out), self.inputs, seconds=1, report=True)
+                tensors[f"unfamiliar:{role}"] = torch.zeros(len(truth))
+            save_file({k: t for k, t in tensors.items() if test or "test" not in k}, file)
+        if not test:
+            record = read_json(out / "run.json")
+            del record["data"]["test"]
+            write_json(out / "run.json", record)
+        inputs = self.inputs if test else replace(self.inputs, test=None)
+        pipeline._finish(RunFolder(out), inputs, seconds=1, report=True)
         return out
 
 
@@ -78,6 +87,26 @@ def run(_staged_folder, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def muddled_data(tmp_path_factory):
+    """Over a frozen backbone. In the target two classes have traded shapes, as only labels show."""
+    root = tmp_path_factory.mktemp("muddled")
+    draw_folder(root / "source", 10, seed=0, classes=AWKWARD_CLASSES)
+    traded = (*AWKWARD_CLASSES[1::-1], AWKWARD_CLASSES[2])
+    for seed, (name, count) in enumerate({"target": 60, "new": 20}.items(), 1):
+        draw_folder(root / name, count, seed, shifted=True, classes=traded)
+    adapt(root / "source", root / "target", root / "run", backbone="siglip2", quiet=True)
+    return root
+
+
+@pytest.fixture
+def muddled(muddled_data, tmp_path, monkeypatch):
+    """A copy of that run, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "new").symlink_to(muddled_data / "new")
+    return shutil.copytree(muddled_data / "run", tmp_path / "my run")
+
+
+@pytest.fixture(scope="session")
 def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if not executable:
@@ -88,13 +117,19 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A page that fails its test on an error, or on a request for anything but its own file."""
+    """A page that fails its test on an error, or on a request for anything but its own address."""
     problems = []
+
+    def own(url):
+        return page.url.startswith("http") and urlsplit(url).netloc == urlsplit(page.url).netloc
+
     with browser.new_context() as context:
         page = context.new_page()
         page.set_default_timeout(10_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-        page.on("request", lambda r: r.is_navigation_request() or problems.append(r.url))
+        page.on(
+            "request", lambda r: r.is_navigation_request() or own(r.url) or problems.append(r.url)
+        )
         yield page
     assert problems == []

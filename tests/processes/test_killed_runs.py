@@ -22,7 +22,7 @@ def test_a_kill_at_any_write_ends_in_the_files_of_an_unbroken_run(shapes, tiny_r
     )
     *resumed, unbroken = sorted((tmp_path / "runs").iterdir(), key=lambda run: int(run.name))
     expected = contents(unbroken / "run")
-    assert {"report.html", "audit/candidates.zip", "model/README.md"} <= expected.keys()
+    assert {"report.html", "pictures.zip", "model/README.md"} <= expected.keys()
     assert len(resumed) >= len(expected)
     for folder in resumed:
         found = contents(folder / "run")

@@ -18,7 +18,7 @@ _BY_DOUBT, _BY_DISAGREEMENT = 0.3, 0.2
 """Shares of the labels. The rest are spread evenly, as limits on error need sure images too."""
 _CONTINUITY = 0.25
 _UNSEEN = 1e-6
-_TILTS = torch.logspace(-3, 3, 400, dtype=torch.float64)
+_GRID = 24
 
 
 class Plan(NamedTuple):
@@ -91,13 +91,19 @@ def stratified_mean(
     def bounds(unknown: Tensor, between: float) -> tuple[float, float]:
         """`unknown` is the share of each stratum's variance that its labels leave."""
         reach = weights * unknown / labels
-        tilts = torch.cat([-_TILTS, _TILTS])[:, None] / reach.max().clamp(min=1e-12)
-        shares = _likeliest(counts, support, tilts * weights * unknown)
-        theirs = shares @ support
-        variance = (shares @ support**2 - theirs**2).clamp(min=0) @ (weights * reach) + between
-        slack = Z_95 * variance.sqrt() + _CONTINUITY * float(weights @ reach / weights.sum())
-        accepted = [mean, *(theirs @ weights)[(theirs @ weights - mean).abs() <= slack].tolist()]
-        return min(accepted) + unseen * least, max(accepted) + unseen * most
+        pull = torch.tensor([-1, 1])[:, None, None] * reach * labels / reach.max().clamp(min=1e-12)
+        correction = _CONTINUITY * float(weights @ reach / weights.sum())
+        first, step = torch.full((2, 1), -3.0, dtype=torch.float64), 6 / (_GRID - 1)
+        for _ in range(3):  # Ever finer, around the furthest tilt that is accepted on each side.
+            powers = first + step * torch.arange(_GRID)
+            shares = _likeliest(counts, support, 10 ** powers[..., None] * pull)
+            theirs = shares @ support
+            variance = (shares @ support**2 - theirs**2).clamp(min=0) @ (weights * reach) + between
+            accepted = (theirs @ weights - mean).abs() <= Z_95 * variance.sqrt() + correction
+            furthest = (accepted * torch.arange(_GRID)).argmax(1, keepdim=True)
+            first, step = powers.gather(1, furthest), step / (_GRID - 1)
+        low, high = (theirs @ weights).gather(1, furthest)[:, 0].tolist()
+        return low + unseen * least, high + unseen * most
 
     low, high = bounds((sizes - labels) / (sizes - 1).clamp(min=1), 0.0)
     found, left = float(values.sum()) / total, 1 - (len(values) + zeros) / total
@@ -116,16 +122,16 @@ def stratified_mean(
 def _likeliest(counts: Tensor, support: Tensor, tilts: Tensor) -> Tensor:
     """Each value's share in each stratum that maximises log-likelihood + tilt × mean.
 
-    Over all tilts, these are the likeliest shares for every overall mean: [tilts, strata, values].
+    Over all tilts, these are the likeliest shares for every overall mean: [..., strata, values].
     """
     counts, pull = counts + _UNSEEN, tilts[..., None] * support
-    gaps = pull.amax(2, keepdim=True) - pull
+    gaps = pull.amax(-1, keepdim=True) - pull
     # Shares are counts / (level + gaps), at the level where they add up to one.
     low = torch.full_like(gaps[..., :1], _UNSEEN)
     high = counts.sum(1, keepdim=True).expand_as(low)
-    for _ in range(24):
+    for _ in range(20):
         level = (low * high).sqrt()
-        too_much = (counts / (level + gaps)).sum(2, keepdim=True) > 1
+        too_much = (counts / (level + gaps)).sum(-1, keepdim=True) > 1
         low, high = level.where(too_much, low), high.where(too_much, level)
     shares = counts / (level + gaps)
-    return shares / shares.sum(2, keepdim=True)
+    return shares / shares.sum(-1, keepdim=True)

@@ -61,7 +61,7 @@ def labels_needed(checked: Checked, max_error: float) -> int | None:
         # With half an error more, as labels that showed none so far will not stay so.
         expected = rate + 0.5 / (factor * labels)
         if (telling & (_upper_bound(expected.clamp(max=1), factor * labels) <= max_error)).any():
-            return math.ceil(factor * len(checked.trust) / 10) * 10
+            return math.ceil(float(factor) * len(checked.trust) / 10) * 10
     return None
 
 

@@ -52,8 +52,8 @@ def progress_text(rounds: Sequence[Round]) -> str:
 def next_step(outcome: Outcome) -> Step:
     """Teach, then measure, then use. Paths are absolute, so that it works from any folder."""
     run, metrics = outcome.run, outcome.metrics
-    path, audit = run.path.absolute(), metrics.get("audit")
-    accuracy = metrics.get("accuracy", audit and audit["accuracy"])
+    path, audit = run.path.absolute(), metrics.get("audit", {})
+    accuracy = metrics.get("accuracy", audit.get("accuracy"))
     if run.size("target"):
         if not run.taught and (accuracy is None or accuracy < _GOOD_ENOUGH):
             reason = "label the images that teach the model most; 50 take about five minutes."
@@ -69,7 +69,7 @@ def next_step(outcome: Outcome) -> Step:
             "write the model as one ONNX file.",
             command("export", path, "--onnx", path / "model.onnx"),
         )
-    use = ["predict", path / "model", data, "--out", path / "predictions.csv"]
+    use = ["predict", path, data, "--out", "predictions.csv"]
     for limit in _ERROR_LIMITS if audit else ():
         if least_trust(checked_images(audit), limit) is not None:
             reason = f"use the model. It marks images for review, to keep errors under {limit:.0%}."

@@ -176,7 +176,7 @@ def _allowing_for(unsure: Tensor, values: Tensor, strata: Tensor, *rest: Any) ->
         return told
     whole = stratified_mean(values, strata, *rest)
     pairs = zip(told[1:], whole[1:], strict=True)
-    return Estimate(told.value, *((min(*a, *b), max(*a, *b)) for a, b in pairs))  # type: ignore[misc]
+    return Estimate(told.value, *((min(*a, *b), max(*a, *b)) for a, b in pairs))
 
 
 def _taught(run: SavedRun, labels: Labels) -> Collection[str]:
@@ -195,7 +195,7 @@ def _labels(run: SavedRun, candidate: Candidate) -> tuple[list[str], list[str | 
     after = named(candidate)
     if candidate.baseline in (None, candidate.name):
         return after, [None] * len(after)
-    return after, [*named(run.candidates[candidate.baseline])]  # type: ignore[index]
+    return after, [*named(run.candidates[candidate.baseline])]
 
 
 def _trust(candidate: Candidate) -> Tensor:

@@ -60,7 +60,8 @@ def other_text(other: dict[str, Any]) -> str:
         return f"{other['n']:,} images of no known class were left out."
     return (
         f"Of {other['n']:,} images of no known class, {other['flagged']:.0%} are flagged as "
-        f"unfamiliar, against {other['known_flagged']:.0%} of the rest (AUROC {other['auroc']:.2f})."
+        f"unfamiliar, against {other['known_flagged']:.0%} of the rest "
+        f"(AUROC {other['auroc']:.2f})."
     )
 
 

@@ -1,4 +1,4 @@
-"""`da label` and `da audit`: one page and one store, for labels that teach and labels that judge."""
+"""`da label` and `da audit`: one page and one store, for labels that teach or judge."""
 
 import sys
 from collections.abc import Iterator

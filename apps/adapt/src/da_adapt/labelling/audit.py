@@ -102,7 +102,7 @@ class Audit(Sitting):
         if audit["no_class"]:
             yield f"{audit['no_class']} images show none of the classes, and count as errors."
         if audit["unsure"]:
-            yield f"{audit['unsure']} could not be told or were skipped, which widens the intervals."
+            yield f"{audit['unsure']} could not be told or were skipped, so less is known."
         if found := audit.get("comparison"):
             yield f"{found['answer'].capitalize()}: {comparison_text(audit, baseline)}"
             if found["disagreements"]:

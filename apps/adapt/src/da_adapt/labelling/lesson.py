@@ -192,11 +192,12 @@ class Lesson(Sitting):
             yield progress
         if "accuracy" in metrics and after.shipped.name != name:
             old = next(row["accuracy"] for row in metrics["candidates"] if row["name"] == name)
-            yield f"Accuracy on {metrics['n']:,} test images: {old:.1%} before, {metrics['accuracy']:.1%} now."
+            now = metrics["accuracy"]
+            yield f"Accuracy on {metrics['n']:,} test images: {old:.1%} before, {now:.1%} now."
         if left_out := teaching.get("test_images_left_out"):
             yield f"{left_out:,} test images are among those labelled, and no longer count."
         if lost := len(self._telling().keys() & self.labels.judging.keys()):
-            yield f"{lost:,} of the audit's images have now taught the model, and no longer judge it."
+            yield f"{lost:,} of the audit's images taught the model, and no longer judge it."
         if "audit" in metrics:
             yield accuracy_text(metrics["audit"])
         yield f"model: {self.path / 'model'}"

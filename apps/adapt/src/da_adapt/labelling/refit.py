@@ -137,7 +137,7 @@ class Learner:
 
     def _entry(self) -> dict[str, Any]:
         base = self.base
-        return self.run.record["identity"]["candidates"][base.name] | {
+        return dict(self.run.record["identity"]["candidates"][base.name]) | {
             "asked": False,
             "trained": False,
             "baseline": base.baseline or base.name,

@@ -99,7 +99,7 @@ class Sitting:
 
     def meaning(self, text: str, also: Sequence[str] = ()) -> str:
         """The answer that a typed label stands for. `also` are new classes not yet stored."""
-        choices = [*dict.fromkeys([*self.classes, *also]), *self.no_class]
+        choices = list(dict.fromkeys([*self.classes, *also, *self.no_class]))
         if text in choices:
             return text
         if found := match_classes([text], choices):

@@ -77,7 +77,7 @@ def save_pictures(
     run: Path, source: Domain, copied: Iterable[Domain], named: Iterable[Domain]
 ) -> None:
     """Store examples of `source`, the images of `copied`, and the places of those of `named`."""
-    names, copies, value_range = {}, {}, None
+    names, copies, value_range = dict[str, str](), dict[str, str](), None
     for domain in named:
         for index, digest in enumerate(domain.digests):
             name, on_disk = domain.image_name(index), isinstance(domain.image(index), str)
@@ -92,8 +92,8 @@ def save_pictures(
                 if isinstance(copy, tuple) and copy[0] == digest and digest.hex() not in copies:
                     copies[digest.hex()] = f"{digest.hex()}.{copy[2]}"
                     packed.writestr(zipfile.ZipInfo(copies[digest.hex()]), copy[1])
-        index = {"copies": copies, "examples": _examples(source), "names": names}
-        packed.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index | {"value_range": value_range}))
+        listing = {"copies": copies, "examples": _examples(source), "names": names}
+        packed.writestr(zipfile.ZipInfo(_INDEX), json.dumps(listing | {"value_range": value_range}))
 
 
 def reduced(

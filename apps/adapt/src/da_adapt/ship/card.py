@@ -168,7 +168,8 @@ def _limits(config: Config, base: Weights | None) -> Iterator[str]:
         )
     flagged = " Its `unfamiliar` score is meant to be high for those." * bool(config.familiarity)
     limits = [
-        f"Every picture gets one of the model's classes, even one that shows none of them.{flagged}",
+        "Every picture gets one of the model's classes, even one that shows none of them."
+        + flagged,
         "Accuracy on pictures unlike those it was trained on is unknown.",
         confidence,
         "The terms of the training data" + " and of the base model" * bool(base) + " may apply.",

@@ -54,7 +54,7 @@ class Review:
 
     def summary(self, passed: int, images: int) -> str:
         return (
-            f"{passed:,} of {images:,} images need no review. By {self.labels:,} audit labels, such "
-            f"images' error rate is under {100 * self.max_error:g}%, with {CONFIDENCE:.0%} confidence, "
-            "if they are like the run's target."
+            f"{passed:,} of {images:,} images need no review. By {self.labels:,} audit labels, "
+            f"such images' error rate is under {100 * self.max_error:g}% with {CONFIDENCE:.0%} "
+            "confidence, if they are like the run's target."
         )
