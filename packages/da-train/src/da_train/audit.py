@@ -1,8 +1,7 @@
 """Measuring a model with few labels: which images to label, and what their labels then show.
 
-Images are parted into strata by what the models say of them. Each stratum is sampled at random,
-the doubtful ones more densely. The models only steer the effort: the intervals hold however wrong
-their confidence is.
+Images are parted into strata by what the models say of them. Each stratum is sampled at random.
+A telling confidence narrows the intervals, and a misleading one does not break them.
 """
 
 from collections.abc import Sequence
@@ -13,10 +12,11 @@ from torch import Tensor
 
 Z_95 = 1.959964
 
-_STRATA = 5
-_BY_DOUBT, _BY_DISAGREEMENT = 0.3, 0.2
-"""Shares of the labels. The rest are spread evenly, as limits on error need sure images too."""
+_STRATA = 8
+_FOR_DISAGREEMENTS, _MOST_DENSELY = 1 / 3, 5
+"""Only disagreements tell two models apart, so they get this share of the labels, within reason."""
 _CONTINUITY = 0.25
+"""Of one label's weight. Half would be safe but wide; with none, coverage dips to 90%."""
 _UNSEEN = 1e-6
 _GRID = 24
 
@@ -44,27 +44,23 @@ def plan_audit(confidence: Tensor, differs: Tensor, seed: int, askable: int | No
     Only the first `askable` images are put in the order, so they must be a fair sample.
     """
     random = torch.Generator().manual_seed(seed)
-    doubt = (confidence.double() * (1 - confidence.double())).clamp(min=1e-12).sqrt()
-    effort = (1 - _BY_DOUBT - _BY_DISAGREEMENT) / len(doubt) + _BY_DOUBT * doubt / doubt.sum()
-    effort += _BY_DISAGREEMENT * differs / differs.sum().clamp(min=1)
-    effort /= effort.sum()
+    natural = float(differs.double().mean())
+    theirs = max(natural, min(_FOR_DISAGREEMENTS, _MOST_DENSELY * natural))
 
-    # Strata of equal effort, none of which mixes agreements with disagreements.
-    strata, first = torch.zeros(len(doubt), dtype=torch.long), 0
-    for members in (differs.nonzero()[:, 0], (~differs).nonzero()[:, 0]):
-        members = members[confidence[members].argsort(stable=True)]
-        share = float(effort[members].sum())
-        count = max(1, round(_STRATA * share))
-        middles = (effort[members].cumsum(0) - effort[members] / 2) / share
-        strata[members] = first + (count * middles).long()
-        first += count
-    strata = strata.unique(return_inverse=True)[1]
+    # Runs of like confidence, none of which mixes agreements with disagreements.
+    strata, effort = torch.zeros(len(differs), dtype=torch.long), list[float]()
+    for flags, share in ((differs, theirs), (~differs, 1 - theirs)):
+        members = flags.nonzero()[:, 0][confidence[flags].argsort(stable=True)]
+        for run in members.tensor_split(max(1, round(_STRATA * share))):
+            if len(run):
+                strata[run] = len(effort)
+                effort.append(share * len(run) / len(members))
 
     shuffled = torch.randperm(min(len(strata), askable or len(strata)), generator=random)
     turns = torch.zeros(len(shuffled), dtype=torch.float64)
-    for stratum in strata.unique():
+    for stratum, share in enumerate(effort):
         own = strata[shuffled] == stratum
-        turns[own] = torch.arange(int(own.sum())) / effort[strata == stratum].sum()
+        turns[own] = torch.arange(int(own.sum()), dtype=torch.float64) / share
     return Plan(strata, shuffled[turns.argsort(stable=True)])
 
 
