@@ -125,6 +125,7 @@ class Lesson(Sitting):
             return {"note": note, "changes": [one.changed for one in rounds], "busy": busy}
 
     def finish(self) -> str:
+        self._served = False
         self._worker.shutdown()
         answers, before, learner = self._telling(), self._outcome, self._learner
         if not (answers or self.unfinished):

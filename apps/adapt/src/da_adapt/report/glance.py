@@ -36,7 +36,9 @@ def _headline(metrics: dict[str, Any]) -> str:
         return "The model is ready; its accuracy is not known yet"
     right = f"{'' if 'accuracy' in metrics else 'about '}{accuracy:.0%} right"
     answer = metrics["verdict"]["answer"]
-    if answer in _HEADLINES and not metrics["handed_over_baseline"]:
+    # The baseline has none of the teaching labels, so a gain may be theirs.
+    unfair = answer == "better" and "teaching" in metrics
+    if answer in _HEADLINES and not (unfair or metrics["handed_over_baseline"]):
         return f"{_HEADLINES[answer]}: {right}"
     unclear = ", with no clear change from adapting" * (answer == "cannot tell")
     return f"The model is {right}{unclear}"
@@ -69,7 +71,7 @@ def _quality(metrics: dict[str, Any]) -> str:
         )
     text = f"It is right on {metrics['accuracy']:.1%} of {metrics['n']:,} test images."
     if "baseline_accuracy" in metrics and not metrics["handed_over_baseline"]:
-        text += f" Without adapting, {metrics['baseline_accuracy']:.1%}."
+        text += f" The unadapted baseline: {metrics['baseline_accuracy']:.1%}."
     if audit := metrics.get("audit"):
         text += f" Your audit puts it at {audit['accuracy']:.0%} on the target."
     return text

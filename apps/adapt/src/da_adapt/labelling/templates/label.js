@@ -11,6 +11,7 @@ let state = { questions: [], answers: {}, classes: [], goal: 0 };
 let current = null; // The image on the screen, or none once all are labelled.
 let keys = new Map();
 let listed = [];
+let drawnList = "";
 let active = -1;
 let waiting = false;
 let ended = false;
@@ -129,7 +130,8 @@ function drawStrip(images) {
     element("button", { value: image, onclick: () => change(() => show(image)) }, element("img", { loading: "lazy", alt: "", src: store.picture(image) }));
   const buttons = images.map((image) => drawn.get(image) ?? thumbnail(image));
   buttons.forEach((button) => (button.title = answerTo(button.value)));
-  byId("strip").replaceChildren(...buttons);
+  for (const [image, button] of drawn) if (!images.includes(image)) button.remove();
+  byId("strip").append(...buttons.filter((button) => !button.isConnected));
 }
 
 // A class of one letter is its own key. Others get digits, unless names start with those.
@@ -142,7 +144,7 @@ function assignKeys() {
     else if (!short && digitsAreFree && at < 10) keys.set(String((at + 1) % 10), name);
   });
   ["!", "?"].forEach((key, at) => state.classes.some((name) => name.startsWith(key)) || keys.set(key, task.others[at]));
-  const hint = task.newClasses ? "Find a class, or name a new one" : "Find a class";
+  const hint = task.newClasses ? "Find or add a class" : "Find a class";
   search.placeholder = short ? `${hint} (/)` : hint;
   search.dataset.keysFirst = short ? "yes" : "";
 }
@@ -191,11 +193,16 @@ function list() {
   const matching = (names) => names.filter((name) => plain(name).includes(query)).sort((a, b) => (query ? rank(a) - rank(b) : 0));
   const found = matching(state.classes);
   const shown = found.slice(0, MOST_LISTED);
-  const isNew = task.newClasses && typed && ![...state.classes, ...task.others].some((name) => plain(name) === query);
+  const isNew = task.newClasses && typed !== "" && ![...state.classes, ...task.others].some((name) => plain(name) === query);
   listed = [...shown, ...(isNew ? [typed] : []), ...task.others];
-  const options = listed.map((name, at) => option(name, at, isNew && at === shown.length));
-  byId("classes").replaceChildren(...options.slice(0, -2));
-  byId("others").replaceChildren(...options.slice(-2));
+  const content = JSON.stringify([listed, isNew]);
+  if (content !== drawnList) {
+    const options = listed.map((name, at) => option(name, at, isNew && at === shown.length));
+    byId("classes").replaceChildren(...options.slice(0, -2));
+    byId("others").replaceChildren(...options.slice(-2));
+    drawnList = content;
+  }
+  listed.forEach((name, at) => byId(`choice-${at}`).setAttribute("aria-selected", name === answerTo(current)));
   const unlisted = found.length - shown.length;
   byId("unlisted").textContent = unlisted ? `Type to find the other ${unlisted} classes.` : found.length ? "" : "No class has that name.";
   // Enter takes only a name that exists, so that a slip labels nothing and makes no class.
@@ -205,7 +212,6 @@ function list() {
 function option(name, at, isNew) {
   const made = element("div", { id: `choice-${at}`, role: "option", className: isNew ? "new" : "" });
   made.onclick = (event) => isRepeat(event) || choose(name);
-  made.setAttribute("aria-selected", name === answerTo(current));
   const examples = task.examples[state.classes.indexOf(name)] ?? [];
   made.append(...examples.map((src) => element("img", { src, alt: "", title: "An example from the source" })));
   const words = name.split(/(?<=_)/).flatMap((word) => [word, element("wbr", {})]);
