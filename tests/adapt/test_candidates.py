@@ -86,7 +86,7 @@ def test_a_moved_run_writes_its_report_again_without_the_data(da, quick, shapes,
     before = (moved / "report.html").read_text("utf-8")
     (moved / "report.html").unlink()
     assert da("report", moved)[0] == 0
-    assert (moved / "report.html").read_text("utf-8") == before
+    assert (moved / "report.html").read_text("utf-8") == before.replace(str(run.path), str(moved))
     assert "data:image/" in before
 
 
@@ -161,7 +161,7 @@ def test_a_setting_can_be_meant_for_one_method(quick):
 
 
 def test_a_sample_is_not_taken_for_the_target(quick, monkeypatch):
-    monkeypatch.setattr(fitted, "_TARGET_IMAGES", 20)
+    monkeypatch.setattr(fitted, "EMBEDDED", 20)
     metrics = quick(method="dann", settings={"baseline": True}).metrics
     assert metrics["data"]["target"]["images"] == 45
     assert "20 target images (a sample of the 45)" in metrics["verdict"]["text"]

@@ -57,9 +57,9 @@ def test_a_kept_run_can_be_audited(da, tmp_path):
     run, labels = shutil.copytree(KEPT / "run", tmp_path / "run"), tmp_path / "labels.csv"
     status, asked, _ = da("audit", run)
     assert status == 0
-    assert "disagree on 11 of 45" in asked
+    assert "label 11 images" in asked
     rows = (f"audit-3783ae-{number:03}.png,ring\n" for number in range(1, 12))
     labels.write_text("path,label\n" + "".join(rows))
     status, answer, _ = da("audit", run, "--labels", labels)
     assert status == 0
-    assert "+17.8 points" in answer
+    assert "on the 45 target images: +17.8 points" in answer

@@ -124,7 +124,7 @@ def _is_own_data(folder: Path) -> bool:
 def _read_arrow(path: Path, query: Query, local: bool) -> Domain:
     import datasets  # It takes a second that other data can save.
 
-    from da_data import tables
+    from da_data import arrow, tables
 
     if not local:
         return tables.read_hub(query)
@@ -136,10 +136,10 @@ def _read_arrow(path: Path, query: Query, local: bool) -> Domain:
         name = re.sub(r"[-_.](?:part[-_]?)?\d+(?:-of-.*)?$", "", file.stem)  # A shard's number.
         by_split[name if path.is_dir() and role_of(name) else ""].append(file)
     if splits := {name: group for name, group in by_split.items() if name}:
-        counts = {name: sum(map(tables.parquet_rows, group)) for name, group in splits.items()}
+        counts = {name: sum(map(arrow.parquet_rows, group)) for name, group in splits.items()}
         chosen = query.choose_splits(counts, "file name", lone=query.location.unsplit)
         files = [file for name in sorted(chosen) for file in splits[name]]
-    return tables.read_dataset(tables.open_parquet(files, query), query, files[0])
+    return tables.read_dataset(arrow.open_parquet(files, query), query, files[0])
 
 
 def _holds_arrow(folder: Path) -> bool:

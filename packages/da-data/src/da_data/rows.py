@@ -32,9 +32,9 @@ def open_table(file: Path, query: Query) -> Table:
     if file.suffix.lower() in JSON_SUFFIXES:
         return json_table(file)
     if file.suffix.lower() == ".parquet":
-        from da_data import tables  # Importing `datasets` takes a second that others can save.
+        from da_data import arrow  # Importing `datasets` takes a second that others can save.
 
-        return tables.as_table(tables.open_parquet([file], query), str(file), file)
+        return arrow.as_table(arrow.open_parquet([file], query), str(file), file)
     named = (query.location.image, query.location.label)
     return text_table(file, [heading for heading in named if heading])
 

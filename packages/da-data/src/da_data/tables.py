@@ -14,15 +14,14 @@ import huggingface_hub
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from datasets.utils import logging as datasets_logging
 from datasets.utils.file_utils import xopen
 
-from da_data.columns import ID_COLUMNS, IMAGE_COLUMNS, PATH_COLUMNS, Table
+from da_data.arrow import as_table, in_order
+from da_data.columns import ID_COLUMNS, IMAGE_COLUMNS, PATH_COLUMNS
 from da_data.domain import Domain, Skipped
 from da_data.errors import DataError
 from da_data.names import some
 from da_data.query import NO_LABEL, Query
-from da_data.records import as_cell
 from da_data.rows import choose_rows, read_paths
 
 _HUB_TIMEOUT_SECONDS = 5
@@ -51,22 +50,6 @@ class ArrowImages(Sequence[str | bytes]):
             with suppress(OSError), xopen(value, "rb") as member:
                 return bytes(member.read())
         return str(self.folder / value) if isinstance(value, str) else value or b""
-
-
-def open_parquet(files: Sequence[Path], query: Query) -> datasets.Dataset:
-    try:
-        with _no_progress_bars():
-            return datasets.Dataset.from_parquet([str(file.absolute()) for file in files])
-    except (pa.ArrowException, datasets.exceptions.DatasetGenerationError, ValueError) as error:
-        raise DataError(
-            f"cannot read {query.name} as Parquet: {error.__cause__ or error}"
-        ) from error
-
-
-def parquet_rows(file: Path) -> int:
-    with suppress(pa.ArrowException):  # `open_parquet` names a damaged file, if it is wanted.
-        return int(pyarrow.parquet.read_metadata(file).num_rows)
-    return 0
 
 
 def read_hub(query: Query) -> Domain:
@@ -104,7 +87,7 @@ def read_dataset(data: object, query: Query, file: Path | None = None) -> Domain
             f"{query.name} has no image column among {some(table.header)}; "
             f"name it as in {query.words('image=COLUMN')}"
         )
-    column = _in_order(dataset)[table.header[image]]
+    column = in_order(dataset)[table.header[image]]
     kind = column.type
     if file and (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
         return query.domain(*read_paths(table, query, image))
@@ -125,49 +108,12 @@ def read_dataset(data: object, query: Query, file: Path | None = None) -> Domain
     return replace(domain, store=store, rows=np.array(rows))
 
 
-def as_table(dataset: datasets.Dataset, name: str, file: Path | None) -> Table:
-    arrow, header = _in_order(dataset), dataset.column_names
-    declared = {
-        position: {str(number): label for number, label in enumerate(feature.names)}
-        for position, feature in enumerate(dataset.features[heading] for heading in header)
-        if isinstance(feature, datasets.ClassLabel)
-    }
-
-    def cells(position: int, most: int | None) -> list[str]:
-        column = arrow[header[position]][:most]
-        if pa.types.is_struct(column.type) or column.type in (pa.binary(), pa.large_binary()):
-            return [""] * len(column)  # Images, which stay on the disk.
-        texts = map(as_cell, column.to_pylist())
-        return [declared[position].get(x, "") for x in texts] if position in declared else [*texts]
-
-    rows = range(len(dataset))
-    return Table(
-        name, header, cells, rows, "row", file, blank_is_unlabelled=True, declared=declared
-    )
-
-
-def _in_order(dataset: datasets.Dataset) -> pa.Table:
-    """Through the data set's own order, so that a selection or a shuffle is respected."""
-    return dataset.with_format("arrow")[:]
-
-
 def _chosen_split(splits: datasets.DatasetDict, query: Query) -> datasets.Dataset:
     counts = {str(name): len(split) for name, split in splits.items()}
     if len(counts) == 1 and "split" in next(iter(splits.values())).column_names:
         return next(iter(splits.values()))
     chosen = query.choose_splits(counts, "the data set", lone=query.location.unsplit)
     return datasets.concatenate_datasets([splits[name] for name in counts if name in chosen])
-
-
-@contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    enabled = datasets_logging.is_progress_bar_enabled()
-    datasets.disable_progress_bars()
-    try:
-        yield
-    finally:
-        if enabled:
-            datasets.enable_progress_bars()
 
 
 @contextmanager
