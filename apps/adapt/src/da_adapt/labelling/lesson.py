@@ -176,12 +176,11 @@ class Lesson(Sitting):
     def _chosen(self, beliefs: _Beliefs, asked: list[str], wanted: int) -> list[str]:
         pool = list(dict.fromkeys([*asked, *self._askable]))
         positions = [self._learner.positions[image] for image in pool]
-        rows = self._learner.base.embeddings["target"][positions]
-        probabilities, taken = beliefs.probabilities[positions], list(range(len(asked)))
-        for count in (ROUND, _SPARE) if self._served else (wanted,):
-            if count := min(count, len(pool) - len(taken)):
-                taken += to_ask(rows, probabilities, taken, count, self._outcome.run.seed)
-        return [pool[index] for index in taken[len(asked) :]]
+        solution, _ = beliefs.refit or self._learner.refit(beliefs.answers)
+        rows = solution.embed(self._learner.base.embeddings["target"][positions], "target")
+        count = ROUND + _SPARE if self._served else wanted
+        seed, known = self._outcome.run.seed, range(len(asked))
+        return [pool[i] for i in to_ask(rows, beliefs.probabilities[positions], known, count, seed)]
 
     def _summary(self, before: Outcome, after: Outcome) -> Iterator[str]:
         metrics, name = after.metrics, before.shipped.name
