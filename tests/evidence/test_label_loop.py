@@ -11,6 +11,8 @@ from PIL import Image
 from da_adapt import Run, adapt
 from da_adapt.labelling.refit import Learner, best_learner
 from da_adapt.run.saved import SavedRun
+from da_data import Domain, fingerprinted, load_domain
+from data.user_files import encoded
 from drawing import CLASSES, draw_folder
 from evidence.labeller import answer, give, metrics, questions, truth, typed
 
@@ -48,12 +50,37 @@ def test_labels_teach_what_adaptation_cannot_know(da, muddled):
     assert metrics(muddled) == found
 
 
-def test_a_trained_network_learns_too(da, muddled_data, tmp_path):
-    data = (muddled_data / name for name in ("source", "target"))
-    run = adapt(*data, tmp_path / "run", backbone="lenet", steps=30, quiet=True).path
-    assert accuracy(da, run, muddled_data / "new") < 0.5
-    answer(da, "label", run, "--images", 30)
-    assert accuracy(da, run, muddled_data / "new") > 0.85
+def test_a_small_network_is_trained_again_even_on_data_from_memory(da, shapes, tmp_path):
+    """The target's bars are upright, which the source never shows."""
+
+    def upright(folder):
+        domain = load_domain(shapes / folder)
+        turned = [Image.open(path).rotate(90) for path in domain.store]
+        return Domain.of("new", [*map(encoded, turned)], [domain.classes[x] for x in domain.labels])
+
+    target, quick = fingerprinted(upright("target")), {"backbone": "lenet", "steps": 60}
+    run = adapt(shapes / "source", target, tmp_path / "run", test=upright("test"), **quick).path
+    labels = {
+        x.hex(): target.classes[y] for x, y in zip(target.digests, target.labels, strict=True)
+    }
+    before = metrics(run)
+    for _ in range(2):
+        asked = questions(da, "label", run, "--images", 6)
+        assert (
+            give(da, "label", run, [(path, labels[Path(path).stem]) for path, _ in asked])[0] == 0
+        )
+    after = metrics(run)
+    assert before["accuracy"] < 0.8 < 0.9 < after["accuracy"]
+    assert (after["selection"]["shipped"], after["settings"]) == ("auto+12", before["settings"])
+    assert after["log"][-1]["shots"] >= 0
+
+
+def test_without_its_data_a_small_network_gets_a_new_last_layer(da, run_of, shapes, tmp_path):
+    source = shutil.copytree(shapes / "source", tmp_path / "source")
+    run = run_of(source, shapes / "target", steps=30)
+    next(source.glob("*/*")).unlink()
+    assert "Only the last layer was refitted" in answer(da, "label", run)
+    assert accuracy(da, run, shapes / "test") > 0.8
 
 
 def test_labels_that_teach_never_judge(da, muddled):

@@ -172,6 +172,7 @@ def _record(request: Request, choice: Choice, fitter: Fitter) -> dict[str, Any]:
         "data": inputs.describe(),
         "test_copies": inputs.copies,
         "arguments": {role: argument(domain) for role, domain in inputs},
+        "value_ranges": {role: domain.value_range for role, domain in inputs},
         "options": _options(request, fitter),
     }
 

@@ -61,7 +61,7 @@ def judge(run: SavedRun, seconds: float) -> Outcome:
     chosen = run.candidates[selection["chosen"]]
     comparisons, warnings = compare(run, chosen), rows[chosen.name]["warnings"]
     # A method that was asked for by name is delivered as it is.
-    handed_over = chosen.method == AUTO and bool(warnings)
+    handed_over = chosen.method == AUTO and bool(warnings) and not run.taught
     baseline = run.candidates[chosen.baseline].method if chosen.baseline else None
     shipped = run.candidates[chosen.baseline] if handed_over and chosen.baseline else chosen
     labels = Labels.load(run.path)

@@ -12,10 +12,12 @@ from da_adapt.judge.audit import PLAN
 from da_adapt.judge.outcome import Outcome
 from da_adapt.judge.wording import accuracy_text
 from da_adapt.labelling.refit import Learner, Refit, best_learner
+from da_adapt.labelling.retrain import inputs_again, retrain
 from da_adapt.labelling.sitting import Sitting, updated
 from da_adapt.run.candidate import EMBEDDED
-from da_adapt.run.folder import RECORD, write_json
 from da_adapt.run.labels import Answers, Round
+from da_backbones import SMALL_NETWORKS
+from da_data import DataError
 from da_train.solvers import to_ask
 
 ROUND = 5
@@ -44,7 +46,8 @@ class Lesson(Sitting):
         run, shipped = outcome.run, outcome.shipped
         super().__init__(run.path, run.record["classes"], run.pictures)
         self._outcome, self._served = outcome, False
-        self._learner = Learner(run, run.candidates[shipped.taught_from or shipped.name])
+        new_head = shipped.taught_from if not shipped.trained else None
+        self._learner = Learner(run, run.candidates[new_head or shipped.name])
         top, shares = (part[:EMBEDDED] for part in shipped.outputs.predictions["target"])
         classes = run.classes_of(shipped)
         dense = torch.zeros(len(top), len(classes)).scatter_(1, top.long(), shares)
@@ -127,16 +130,30 @@ class Lesson(Sitting):
     def finish(self) -> str:
         self._served = False
         self._worker.shutdown()
-        answers, before, learner = self._telling(), self._outcome, self._learner
+        answers, news = self._telling(), list[str]()
         if not (answers or self.unfinished):
             return "No image was given a class, so the model is as it was."
         if not answers:
-            write_json(self.path / RECORD, before.run.record | {"latest_taught": ""})
+            self._outcome.run.add_taught(None)
         elif self.unfinished:
-            self._learn()
-            learner = best_learner(learner, answers)
-            learner.save(answers, self._beliefs.refit if learner is self._learner else None)
-        return "\n".join(self._summary(before, updated(self.path)))
+            news += self._add_candidate(answers)
+        return "\n".join([*news, *self._summary(self._outcome, updated(self.path))])
+
+    def _add_candidate(self, answers: Answers) -> Iterator[str]:
+        self._learn()
+        run, learner = self._outcome.run, best_learner(self._learner, answers)
+        base, named = learner.base, set(answers.values()) - {self.no_class.none}
+        if learner is not self._learner:
+            yield f"Your labels show {base.name} to be the better model to start from."
+        # The training methods know only the source's classes.
+        if base.backbone in SMALL_NETWORKS and named and named <= set(self.source_classes):
+            try:
+                inputs = inputs_again(run)
+            except DataError as error:
+                yield f"Only the last layer was refitted, which gains less, as {error}."
+            else:
+                return retrain(run, base, inputs, answers)
+        learner.save(answers, self._beliefs.refit if learner is self._learner else None)
 
     def _telling(self) -> Answers:
         return {image: x for image, x in self.answers.items() if x != self.no_class.unsure}
@@ -186,8 +203,7 @@ class Lesson(Sitting):
         metrics, name = after.metrics, before.shipped.name
         teaching = metrics.get("teaching", {})
         yield f"The model has learnt from {teaching.get('labels', 0):,} labels."
-        if teaching.get("from", self._learner.base.name) != self._learner.base.name:
-            yield f"They showed {teaching['from']} to be a better start than {name}."
+        yield from (f"It may have failed: {x}." for x in metrics["warnings"].values())
         if progress := progress_text(self.labels.rounds):
             yield progress
         if "accuracy" in metrics and after.shipped.name != name:

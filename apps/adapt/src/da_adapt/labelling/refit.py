@@ -4,8 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +13,6 @@ from da_adapt.fit.familiarity import with_familiarity
 from da_adapt.fit.fitted import view_of
 from da_adapt.judge.metrics import paired_difference
 from da_adapt.run.candidate import MAPPED, Candidate, Outputs
-from da_adapt.run.folder import RECORD, write_json
 from da_adapt.run.labels import Answers
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.request import AUTO_SOLVED
@@ -55,21 +53,19 @@ class Learner:
             labels = torch.cat([earlier[: len(rows["shots"])], labels])
         source_labels, names = run.labels("source"), rows.get("names")
         assert source_labels is not None
-        shares = run.record["identity"]["shares"]
-        # A label outranks the user's earlier word that a class is absent.
-        believed = shares and not added and all(shares[label] for label in labels.tolist())
+        shares = run.shares_given(answers)
         problem = Problem(
             rows["source"],
             source_labels[rows["source_positions"]],
             len(classes),
-            target=rows["target"][self._of_a_class(answers)],
+            target=rows["target"][self.run.of_a_class(answers)],
             shots=shots if len(shots) else None,
             shot_labels=labels if len(shots) else None,
             blocks=tuple(rows["blocks"].tolist()) if "blocks" in rows else (),
             names=None
             if names is None
             else torch.cat([names, names.new_zeros(added, names.shape[1])]),
-            shares=torch.tensor(shares) if believed else None,
+            shares=None if shares is None else torch.tensor(shares),
             seed=run.seed,
         )
         kind = SOLVERS[AUTO_SOLVED]
@@ -106,7 +102,7 @@ class Learner:
 
         watched = {role: base.outputs.final[f"{role}_positions"] for role in predictions}
         final = view_of(watched, seen, MAPPED) | {f"{r}_positions": at for r, at in watched.items()}
-        known = rows | {"target": rows["target"][self._of_a_class(answers)]}
+        known = rows | {"target": rows["target"][self.run.of_a_class(answers)]}
         familiarity, outputs = with_familiarity(Outputs(predictions, final), rows, known)
 
         weights = {k: t for k, t in base.own_weights().items() if k.startswith("encoder.")}
@@ -128,28 +124,14 @@ class Learner:
             "answers": answers,
             "new_classes": classes[len(self.run.record["classes"]) :],
         }
-        names = (f"{base.name}+{len(answers)}" + f"-{n}" * (n > 1) for n in count(1))
-        name, entry = next(x for x in names if x not in self.run.candidates), self._entry()
-        Candidate(self.run.path, name, **entry).save(config, weights, outputs, {}, notes)
-        taught = self.run.record.get("taught", {}) | {name: entry}
-        record = self.run.record | {"taught": taught, "latest_taught": name}
-        write_json(self.run.path / RECORD, record)
-
-    def _entry(self) -> dict[str, Any]:
-        base = self.base
-        return dict(self.run.record["identity"]["candidates"][base.name]) | {
-            "asked": False,
-            "trained": False,
-            "baseline": base.baseline or base.name,
-            "backbone_from": base.backbone_from or base.name,
-            "encoder_from": base.encoder_from or base.name,
-            "taught_from": base.name,
-        }
-
-    def _of_a_class(self, answers: Answers) -> Tensor:
-        """Flags the target's images, but for those that were said to show no class."""
-        ids = self.run.ids("target")[: len(self.base.embeddings["target"])]
-        return torch.tensor([answers.get(image) != self.run.no_class.none for image in ids])
+        candidate = replace(
+            self.run.taught_from(base, len(answers)),
+            trained=False,
+            backbone_from=base.backbone_from or base.name,
+            encoder_from=base.encoder_from or base.name,
+        )
+        candidate.save(config, weights, outputs, {}, notes)
+        self.run.add_taught(candidate)
 
 
 def best_learner(present: Learner, answers: Answers) -> Learner:
@@ -164,7 +146,7 @@ def best_learner(present: Learner, answers: Answers) -> Learner:
         for one in run.candidates.values()
         if not one.taught_from
     }
-    rivals.pop(own)
+    rivals.pop(own, None)
     right = present.held_out_right(answers) if rivals else None
     best, lead = present, 0.0
     for rival in rivals.values():

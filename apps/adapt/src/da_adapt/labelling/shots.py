@@ -42,6 +42,7 @@ def _with_a_method_that_takes_shots(options: list[str]) -> list[str]:
     """A run is refused if none of its methods uses the labels, so `auto` is put before them."""
     at = options.index("--method") + 1
     names = options[at].split(",")
-    if any("shots" in algorithm.uses for name in names for algorithm in behind(name)):
+    built_in = (behind(name) for name in names if ":" not in name)
+    if any("shots" in algorithm.uses for algorithms in built_in for algorithm in algorithms):
         return options
     return [*options[:at], ",".join([AUTO, *names]), *options[at + 1 :]]

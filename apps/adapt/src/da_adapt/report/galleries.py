@@ -13,6 +13,7 @@ from da_adapt.read.inputs import Inputs
 from da_adapt.run.candidate import EMBEDDED
 from da_adapt.run.labels import Labels
 from da_adapt.run.pictures import PICTURES, inline, reduced, save_pictures
+from da_backbones import SMALL_NETWORKS
 from da_train.risk import UNFAMILIAR_FROM
 
 _TILES, _SIDE = 12, 160
@@ -76,7 +77,11 @@ def keep_pictures(outcome: Outcome, inputs: Inputs) -> None:
     copied, listed = (
         [domains[r].select(sorted(at)) for r, at in x.items()] for x in (wanted, named)
     )
-    save_pictures(outcome.run.path, inputs.source, copied, listed)
+    # `da label` trains a small network again, and could not find data that was only in memory.
+    small = any(one.backbone in SMALL_NETWORKS for one in outcome.run.candidates.values())
+    arguments = outcome.run.record["arguments"]
+    whole = [domain for role, domain in inputs if small and inputs.target and not arguments[role]]
+    save_pictures(outcome.run.path, inputs.source, copied, listed, whole)
 
 
 def _ids(outcome: Outcome, of: Comparison) -> Callable[[int], str]:

@@ -61,7 +61,7 @@ class Candidate:
     encoder_from: str | None = None
     """The candidate that has the same encoder, and stores its outputs."""
     taught_from: str | None = None
-    """If `da label` made it: the candidate whose head it replaces."""
+    """If `da label` made it: the candidate that it started from."""
 
     @property
     def path(self) -> Path:

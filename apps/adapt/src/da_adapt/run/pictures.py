@@ -5,7 +5,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from da_data.reading import file_digest
 
 PICTURES, _INDEX = "pictures.zip", "index.json"
 _COPIED_UP_TO_BYTES, _COPY_SIDE = 40_000, 384
+_WHOLE, _WHOLE_UP_TO_BYTES = "whole", 16_000_000
 _LOSSLESS_UP_TO = 64
 _MOST_EXAMPLES, _EXAMPLES_A_CLASS, _EXAMPLE_SIDE = 1000, 3, 112
 _SUFFIXES = {b"\x89PN": "png", b"\xff\xd8\xff": "jpeg"}
@@ -68,15 +69,27 @@ class Pictures:
             raise UsageError(f"{self.names.get(image, image)} has changed, or is gone")
         return reduced(self.member(self.copies[image]), side, None, quality=88)
 
+    def whole(self, images: Sequence[str]) -> list[bytes] | None:
+        """The very files of these images, if the run kept them all."""
+        names = [f"{_WHOLE}/{image}" for image in images]
+        return [*map(self.member, names)] if set(names) <= {*self._opened.namelist()} else None
+
     @cached_property
     def _opened(self) -> zipfile.ZipFile:
         return zipfile.ZipFile(self.archive)
 
 
 def save_pictures(
-    run: Path, source: Domain, copied: Iterable[Domain], named: Iterable[Domain]
+    run: Path,
+    source: Domain,
+    copied: Iterable[Domain],
+    named: Iterable[Domain],
+    whole: Iterable[Domain],
 ) -> None:
-    """Store examples of `source`, the images of `copied`, and the places of those of `named`."""
+    """Store examples of `source`, the images of `copied`, and the places of those of `named`.
+
+    Each domain of `whole` is stored exactly, if it is small.
+    """
     names, copies, value_range = dict[str, str](), dict[str, str](), None
     for domain in named:
         for index, digest in enumerate(domain.digests):
@@ -92,6 +105,8 @@ def save_pictures(
                 if isinstance(copy, tuple) and copy[0] == digest and digest.hex() not in copies:
                     copies[digest.hex()] = f"{digest.hex()}.{copy[2]}"
                     packed.writestr(zipfile.ZipInfo(copies[digest.hex()]), copy[1])
+        for image, content in {k: v for domain in whole for k, v in _if_small(domain)}.items():
+            packed.writestr(zipfile.ZipInfo(f"{_WHOLE}/{image}"), content)
         listing = {"copies": copies, "examples": _examples(source), "names": names}
         packed.writestr(zipfile.ZipInfo(_INDEX), json.dumps(listing | {"value_range": value_range}))
 
@@ -115,11 +130,24 @@ def inline(content: bytes, kind: str) -> str:
 
 def _copy(value_range: ValueRange | None, image: str | bytes) -> tuple[bytes, bytes, str]:
     """The original's hash, and the copy's content and format."""
-    content = Path(image).read_bytes() if isinstance(image, str) else image
+    content = _content(image)
     kind = _SUFFIXES.get(content[:3])
     if kind and len(content) <= _COPIED_UP_TO_BYTES and not value_range:
         return file_digest(content), content, kind
     return file_digest(content), *reduced(content, _COPY_SIDE, value_range)
+
+
+def _if_small(domain: Domain) -> list[tuple[str, bytes]]:
+    files, size = [], 0
+    for content in read_each(domain, _content):
+        if isinstance(content, Exception) or (size := size + len(content)) > _WHOLE_UP_TO_BYTES:
+            return []
+        files.append((file_digest(content).hex(), content))
+    return files
+
+
+def _content(image: str | bytes) -> bytes:
+    return Path(image).read_bytes() if isinstance(image, str) else image
 
 
 def _examples(source: Domain) -> list[list[str]]:

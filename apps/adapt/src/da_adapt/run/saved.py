@@ -1,8 +1,9 @@
 """A run as every stage after fitting sees it: from its folder, without the data."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor
 
 from da_adapt.errors import UsageError
-from da_adapt.run.candidate import Candidate, read_tensors
-from da_adapt.run.folder import IMAGES, METRICS, RECORD, read_json
-from da_adapt.run.labels import NoClass
+from da_adapt.run.candidate import EMBEDDED, Candidate, read_tensors
+from da_adapt.run.folder import IMAGES, METRICS, RECORD, read_json, write_json
+from da_adapt.run.labels import Answers, NoClass
 from da_adapt.run.pictures import Pictures
 from da_backbones import tensor_bytes, write_atomically
 from da_data import Domain
@@ -33,7 +34,7 @@ class SavedRun:
         """The source's, then any that the labels of `da label` have added."""
         return self.classes_of(self.taught) if self.taught else tuple(self.record["classes"])
 
-    @property
+    @cached_property
     def no_class(self) -> NoClass:
         return NoClass.beside(self.record["classes"])
 
@@ -68,6 +69,40 @@ class SavedRun:
     @cached_property
     def pictures(self) -> Pictures:
         return Pictures.load(self.path)
+
+    def taught_from(self, base: Candidate, labels: int) -> Candidate:
+        """The entry for a model that `da label` is about to make."""
+        first = base
+        while first.taught_from:
+            first = self.candidates[first.taught_from]
+        names = (f"{first.name}+{labels}" + f"-{n}" * (n > 1) for n in count(1))
+        name = next(name for name in names if name not in self.candidates)
+        baseline = base.baseline or base.name
+        return replace(base, name=name, asked=False, baseline=baseline, taught_from=base.name)
+
+    def add_taught(self, candidate: Candidate | None) -> None:
+        """Make a saved candidate the latest, or go back to having none."""
+        taught = dict(self.record.get("taught", {}))
+        if candidate:
+            taught[candidate.name] = {
+                k: v for k, v in asdict(candidate).items() if k not in ("run", "name")
+            }
+        latest = {"taught": taught, "latest_taught": candidate.name if candidate else ""}
+        write_json(self.path / RECORD, self.record | latest)
+
+    def of_a_class(self, answers: Answers) -> Tensor:
+        """Flags the target images that have embeddings, but for those said to show no class."""
+        ids = self.ids("target")[:EMBEDDED]
+        return torch.tensor([answers.get(image) != self.no_class.none for image in ids])
+
+    def shares_given(self, answers: Answers) -> tuple[float, ...] | None:
+        """The user's `--shares`, unless a label shows a class that they leave out."""
+        if not (shares := self.record["identity"]["shares"]):
+            return None
+        present = {
+            name for name, share in zip(self.record["classes"], shares, strict=True) if share
+        }
+        return tuple(shares) if set(answers.values()) <= {*present, *self.no_class} else None
 
     def size(self, role: str) -> int:
         """The number of images in a role, which is zero if the run had none."""

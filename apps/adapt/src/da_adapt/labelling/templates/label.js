@@ -78,7 +78,7 @@ const more = () =>
 
 const finish = () =>
   change(async () => {
-    if (!task.alone) byId("progress").textContent = "Updating the run…";
+    if (!task.alone) byId("progress").textContent = "Updating the run; the terminal shows any training…";
     const { result, command } = await store.finish();
     if (command) {
       byId("saved").querySelector("code").textContent = command;
