@@ -8,6 +8,7 @@ from da_backbones.classifier import (
 )
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
+from da_backbones.familiarity import Familiarity
 from da_backbones.files import replacing, tensor_bytes, weights_hash, write_atomically
 from da_backbones.heads import (
     Head,
@@ -54,6 +55,7 @@ __all__ = [
     "Backbone",
     "Classifier",
     "Encoder",
+    "Familiarity",
     "Head",
     "ImageError",
     "ImageSource",
