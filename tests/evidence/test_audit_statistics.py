@@ -86,7 +86,7 @@ def test_the_difference_is_covered_and_found(wins, least, most):
     confidence, _, differs = target("calibrated")
     lead = differs * torch.where((torch.arange(2000) * 0.618 % 1) < wins, 1, -1)
     truth, covered, better = float(lead.double().mean()), [], []
-    for at, strata, sizes in audits(confidence, differs, 50):
+    for at, strata, sizes in audits(confidence, differs, 50, 2 * AUDITS):
         theirs = torch.zeros_like(sizes).index_fill_(0, strata[differs[at]], 1) * sizes
         zeros = int((~differs).sum())
         found = stratified_mean(
