@@ -86,7 +86,7 @@ def retrain(run: SavedRun, base: Candidate, inputs: Inputs, answers: Answers) ->
     model = Classifier(
         fitted.encoder(encoder), fitted.head, inputs.source.classes, info, familiarity
     )
-    notes = fitted.notes | {"doubts": {}, "shares": None, "new_classes": []}
+    notes: dict[str, Any] = fitted.notes | {"doubts": {}, "shares": None, "new_classes": []}
     notes |= {"seconds": round(time.perf_counter() - started, 1), "answers": answers}
     candidate = replace(
         run.taught_from(base, len(answers)), algorithm=algorithm.name, settings=settings.nested()
