@@ -7,15 +7,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+import timm
 from PIL import Image
 
 from da_adapt import adapt
 from da_adapt.fit import recipes
 from da_train import METHODS
 from da_train.solvers import SOLVERS
+from drawing import CLASSES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("packages/*/*.md"))]
+SMALL_INPUT = {"input_size": (3, 32, 32)}
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```(python|sh)\n(.*?)```", re.DOTALL)
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -30,6 +33,8 @@ def examples(page):
 def readers_folder(shapes, tmp_path_factory):
     folder = shutil.copytree(shapes, tmp_path_factory.mktemp("docs") / "folder")
     Image.open(shapes / "test" / "ring" / "0.png").save(folder / "photo.jpg")
+    model = timm.create_model("test_resnet", pretrained_cfg_overlay=SMALL_INPUT, num_classes=3)
+    timm.models.save_for_hf(model, folder / "my-model", {"label_names": CLASSES}, None, True)
     adapt(
         folder / "source", folder / "target", folder / "runs" / "new-camera", steps=12, quiet=True
     )

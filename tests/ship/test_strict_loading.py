@@ -104,7 +104,7 @@ def test_a_head_far_larger_than_the_weights(folder):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [('{"model_type": "vit"}', "not a da-backbones config"), ("{", "damaged"), ("[]", "damaged")],
+    [('{"layers": 3}', "not a da-backbones config"), ("{", "damaged"), ("[]", "damaged")],
 )
 def test_a_foreign_config(folder, text, cause):
     (folder / "config.json").write_text(text)

@@ -1,5 +1,6 @@
 """Everything that inference needs, in one module."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from da_backbones import storage
-from da_backbones.encoder import Encoder
-from da_backbones.errors import ImageError
+from da_backbones import libraries, storage
+from da_backbones.encoder import Architecture, Encoder
+from da_backbones.errors import ImageError, ModelError
 from da_backbones.familiarity import Familiarity
-from da_backbones.heads import Head
+from da_backbones.heads import Head, empty_head
 from da_backbones.images import ImageSource
 from da_backbones.precision import Precision, uses_bfloat16
 from da_backbones.preprocessing import Preprocessing
@@ -64,8 +65,10 @@ class Classifier(nn.Module):
     def config(self) -> storage.Config:
         architecture, head = self.encoder.architecture, self.head.describe()
         familiarity = self.familiarity.describe() if self.familiarity else None
+        own = self.encoder.features.backbone
+        network = own.definition if isinstance(own, libraries.LibraryNetwork) else None
         return storage.Config(
-            self.classes, self.preprocessing, architecture, head, self.info, familiarity
+            self.classes, self.preprocessing, architecture, head, self.info, familiarity, network
         )
 
     @classmethod
@@ -76,15 +79,44 @@ class Classifier(nn.Module):
         revision: str | None = None,
         encoder: nn.Module | None = None,
     ) -> Self:
-        """Load a model folder or a Hub model id, strictly.
+        """Load a folder or a Hub id, strictly: one of ours, or a timm or transformers classifier.
 
         `encoder` is the user's own backbone, for a model that was trained on one.
         """
         folder = storage.locate(name, revision)
+        if foreign := storage.load_foreign(folder):
+            return cls._around(*foreign)
         config, loaded, head, familiarity = storage.load(folder, encoder)
         model = cls(loaded, head, config.classes, config.info, familiarity)
         model.format_version = storage.stored_version(folder)
         return model
+
+    @classmethod
+    def from_module(
+        cls,
+        module: nn.Module,
+        classes: Sequence[str] | None = None,
+        preprocessing: Preprocessing | None = None,
+    ) -> Self:
+        """A copy of a module from standardised images to logits, one for each of `classes`.
+
+        A timm model brings its preprocessing, and any `label_names`, in its `pretrained_cfg`.
+        """
+        stored = dict(getattr(module, "pretrained_cfg", {}))
+        classes = stored.get("label_names") if classes is None else classes
+        if classes is None or not (preprocessing or stored):
+            raise ModelError(
+                "a module does not say what its outputs mean or how its pictures are prepared; "
+                "give Classifier.from_module(module, classes, Preprocessing(size, mean=, std=))"
+            )
+        pixels = preprocessing or libraries.timm_pixels(stored)
+        return cls._around(copy.deepcopy(module), pixels, [*map(str, classes)])
+
+    @classmethod
+    def _around(cls, network: nn.Module, pixels: Preprocessing, classes: Sequence[str]) -> Self:
+        encoder = Encoder(Architecture(CUSTOM, None), pixels, network)
+        head = empty_head({"type": "logits"}, encoder.embedding.size, len(classes))
+        return cls(encoder, head, classes)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write `model.safetensors` and `config.json`."""

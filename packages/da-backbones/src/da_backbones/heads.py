@@ -19,6 +19,13 @@ class LinearHead(nn.Linear):
         return {"type": "linear"}
 
 
+class LogitsHead(nn.Identity):
+    """For a network that ends in a classifier of its own."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "logits"}
+
+
 class PrototypeHead(nn.Module):
     """Scores each class by −‖embedding − prototype‖² / temperature.
 
@@ -95,13 +102,17 @@ def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
     return torch.cat(parts, 1) * len(parts) ** -0.5
 
 
-Head = LinearHead | PrototypeHead | MixtureHead
+Head = LinearHead | LogitsHead | PrototypeHead | MixtureHead
 
 
 def empty_head(description: dict[str, Any], embedding_size: int, num_classes: int) -> Head:
     """The head that `describe` describes, ready for its weights."""
     if description["type"] == "linear":
         return LinearHead(embedding_size, num_classes)
+    if description["type"] == "logits":
+        if embedding_size != num_classes:
+            raise ModelError(f"the network has {embedding_size} outputs for {num_classes} classes")
+        return LogitsHead()
     if description["type"] == "prototypes":
         means = torch.zeros(num_classes, embedding_size)
         return PrototypeHead(means, means, means, description["use"], description["temperature"])

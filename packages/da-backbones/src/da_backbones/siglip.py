@@ -45,7 +45,9 @@ def embed_names(weights: Weights, names: Sequence[str]) -> Tensor:
     """A row of length one for each name, in the space of the image tower's output."""
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(weights.path("tokenizer.json"))).compile()
+    tokenizer = Tokenizer.from_file(str(weights.path("tokenizer.json")))
+    # From version 1 it has to be compiled, but transformers holds the library to an earlier one.
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     captions = (f"a photo of a {_words(name)}" for name in names)
     padded = ([*tokenizer.encode(text).ids, *[_PADDING] * _TOKENS] for text in captions)
     tokens = torch.tensor([ids[:_TOKENS] for ids in padded])

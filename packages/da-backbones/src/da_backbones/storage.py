@@ -4,7 +4,7 @@ import json
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,15 +15,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
+from da_backbones import libraries
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ModelError
 from da_backbones.familiarity import Familiarity
 from da_backbones.files import tensor_bytes, write_atomically
 from da_backbones.heads import Head, empty_head
 from da_backbones.preprocessing import Preprocessing
+from da_backbones.registry import CUSTOM
 
 FORMAT_VERSION = 2
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+_PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".tar")
 
 # Some networks build layers that they then drop, and a small mismatch is better named exactly.
 _SPARE_VALUES = 2**24
@@ -39,6 +43,8 @@ class Config:
     head: dict[str, Any]
     info: dict[str, Any]
     familiarity: dict[str, Any] | None = None
+    network: dict[str, Any] | None = None
+    """The library and config of a `custom` backbone that needs no code of its owner's."""
 
     def to_json(self) -> bytes:
         content = {"format_version": FORMAT_VERSION} | asdict(self)
@@ -66,17 +72,50 @@ def locate(name: str | os.PathLike[str], revision: str | None = None) -> Path:
         beside_local_files = folder.parent.is_dir() and revision is None
         if not isinstance(name, str) or beside_local_files or not hub.is_repo_id(name):
             raise ModelError(f"no such model folder: {name}")
-        folder = hub.download(name, revision, (CONFIG, WEIGHTS))
+        folder = hub.download(name, revision, (CONFIG, WEIGHTS, *libraries.PROCESSOR_FILES))
     elif not folder.is_dir():
-        raise ModelError(f"{name} is a file; a model is a folder with {CONFIG} and {WEIGHTS}")
+        raise ModelError(
+            f"{name} is a file; a model is a folder with {CONFIG} and {WEIGHTS}"
+            + _how_to_convert([folder])
+        )
     elif revision is not None:
         raise ModelError(f"{name} is a local folder, which has no revisions")
     elif not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
         folder /= "model"
     for file in (CONFIG, WEIGHTS):
         if not (folder / file).is_file():
-            raise ModelError(f"{name} is not a model: it has no {file}")
+            advice = "" if (folder / WEIGHTS).exists() else _how_to_convert(folder.iterdir())
+            raise ModelError(f"{name} is not a model: it has no {file}{advice}")
     return folder
+
+
+def _how_to_convert(files: Iterable[Path]) -> str:
+    if not (pickles := [file for file in files if file.suffix in _PICKLES and file.is_file()]):
+        return ""
+    file = max(pickles, key=lambda file: file.stat().st_size)
+    return (
+        f". {file.name} is a pickle, which can run code, so it is not opened. "
+        "If you trust it, convert it in Python:\n"
+        "import torch, safetensors.torch\n"
+        f"found = torch.load({str(file)!r}, map_location='cpu', weights_only=True)\n"
+        "tensors = {k: t.contiguous().clone() for k, t in found.get('state_dict', found).items()}\n"
+        f"safetensors.torch.save_file(tensors, {str(file.with_name(WEIGHTS))!r})"
+    )
+
+
+def load_foreign(folder: Path) -> libraries.Parts | None:
+    """The parts of a timm or transformers model, if the folder holds one."""
+    with _blaming(folder / CONFIG), torch.random.fork_rng(devices=[]):
+        config = json.loads((folder / CONFIG).read_bytes())
+        if (library := libraries.library_of(config)) is None:
+            return None
+        weights = read_weights(folder)
+        with _parameter_limit(*_room_for(weights, folder, copies=2)):
+            if library == libraries.TRANSFORMERS:
+                return libraries.from_transformers(config, folder)
+            parts = libraries.from_timm(config)
+    _fill(parts.network.model, weights, folder)
+    return parts
 
 
 def read_config(folder: Path) -> Config:
@@ -90,13 +129,15 @@ def read_config(folder: Path) -> Config:
         classes, pixels = stored["classes"], stored["preprocessing"]
         if not (classes and type(classes) is list and all(type(c) is str for c in classes)):
             raise ValueError("`classes` must be a list of names")
+        kind = libraries.LibraryPreprocessing if "library" in pixels else Preprocessing
         config = Config(
             tuple(classes),
-            Preprocessing(**pixels | {key: tuple(pixels[key]) for key in ("mean", "std")}),
+            kind(**pixels | {key: tuple(pixels[key]) for key in ("mean", "std")}),
             Architecture(**stored["architecture"]),
             dict(stored["head"]),
             dict(stored["info"]),
             dict(stored["familiarity"]) if stored.get("familiarity") else None,
+            dict(stored["network"]) if stored.get("network") else None,
         )
         _check_numbers(config)
         return config
@@ -118,23 +159,38 @@ def load(
 ) -> tuple[Config, Encoder, Head, Familiarity | None]:
     """A model's parts, with exactly the tensors that its config calls for."""
     config, weights = read_config(folder), read_weights(folder)
-    most = 2 * sum(tensor.numel() for tensor in weights.values()) + _SPARE_VALUES
-    too_large = ModelError(f"{folder / CONFIG} describes a far larger model than {WEIGHTS} holds")
+    most, too_large = _room_for(weights, folder)
     # Throw-away initial weights should not move the caller's random numbers.
     with _blaming(folder / CONFIG), torch.random.fork_rng(devices=[]):
         with _parameter_limit(most, too_large):
+            module = libraries.LibraryNetwork(**config.network) if config.network else module
+            if module is None and config.architecture.backbone == CUSTOM:
+                raise ModelError(
+                    "this model was trained on a module of its owner's; name what makes it with "
+                    "--encoder module:factory, or load it in Python with "
+                    "Classifier.from_pretrained(path, encoder=module)"
+                )
             encoder = Encoder(config.architecture, config.preprocessing, module)
-        if encoder.embedding.size * len(config.classes) > most:
+        if config.head["type"] != "logits" and encoder.embedding.size * len(config.classes) > most:
             raise too_large
         with _parameter_limit(most, too_large):
             head = empty_head(config.head, encoder.embedding.size, len(config.classes))
             familiarity = Familiarity(**config.familiarity) if config.familiarity else None
     parts = nn.ModuleDict({"encoder": encoder, "head": head})
     parts.update({"familiarity": familiarity} if familiarity else {})
-    if mismatch := _mismatch(weights, parts.state_dict()):
-        raise ModelError(f"{folder / WEIGHTS} does not match its config: {mismatch}")
-    parts.load_state_dict(weights)
+    _fill(parts, weights, folder)
     return config, encoder, head, familiarity
+
+
+def _room_for(weights: dict[str, Tensor], folder: Path, copies: int = 1) -> tuple[int, ModelError]:
+    most = 2 * copies * sum(tensor.numel() for tensor in weights.values()) + _SPARE_VALUES
+    return most, ModelError(f"{folder / CONFIG} describes a far larger model than {WEIGHTS} holds")
+
+
+def _fill(module: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:
+    if mismatch := _mismatch(weights, module.state_dict()):
+        raise ModelError(f"{folder / WEIGHTS} does not match its config: {mismatch}")
+    module.load_state_dict(weights)
 
 
 def _check_numbers(config: Config) -> None:

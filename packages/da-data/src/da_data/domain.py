@@ -121,7 +121,7 @@ class Domain:
         return replace(self, labels=labels, classes=tuple(self.classes[i] for i in used))
 
     def with_classes(
-        self, classes: Sequence[str], numbers: Mapping[str, str] | None = None
+        self, classes: Sequence[str], numbers: Mapping[str, str] | None = None, of: str = "source"
     ) -> Self:
         """Number the labels as in `classes`, matching by name. `numbers` names bare numbers."""
         own = self.without_empty_classes()
@@ -137,9 +137,12 @@ class Domain:
             if name not in index or (shared[index[name]] > 1 and name not in classes)
         ]
         if unknown:
+            spare = [name for at, name in enumerate(classes) if at not in shared]
             raise DataError(
-                f"{self.name} has classes that the source lacks: {some(unknown)}. "
-                f"The source's are {some(classes)}"
+                f"{self.name} has classes that the {of} lacks: {some(unknown)}. "
+                f"The {of}'s are {some(classes)}"
+                + f", of which {self.name} lacks {some(spare)}"
+                * bool(spare and shared)
             )
         renumber = np.array([index[name] for name in names])
         return replace(own, labels=renumber[own.required_labels()], classes=tuple(classes))

@@ -11,6 +11,7 @@ from pathlib import Path
 from da_adapt.cli.memory import keep_freed_memory
 
 _DATA = "a folder, an image list, a CSV, JSON or Parquet file, a Hub data set id or a benchmark"
+_MODEL = "a folder or a Hub id: one of our models, or a timm or transformers classifier"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -102,8 +103,16 @@ def _parser() -> argparse.ArgumentParser:
             "--test", metavar="DATA", help="labelled target images, for the metrics only"
         )
 
+    def add_encoder(to: argparse.ArgumentParser) -> None:
+        to.add_argument(
+            "--encoder",
+            metavar="module:factory",
+            help="makes the module, for a model that was trained on one of your own",
+        )
+
     def add_model(to: argparse.ArgumentParser) -> None:
-        to.add_argument("model", metavar="MODEL", help="a model folder or a Hub model id")
+        to.add_argument("model", metavar="MODEL", help=_MODEL)
+        add_encoder(to)
         to.add_argument("--revision", help="a branch, tag or commit of a Hub model")
 
     def add_precision(to: argparse.ArgumentParser, default: str | None = "auto") -> None:

@@ -47,7 +47,7 @@ def evaluate(options: Namespace) -> None:
     from da_adapt.judge.metrics import other_text
     from da_adapt.ship import predictions
 
-    model = predictions.load_model(options.model, options.revision)
+    model = predictions.load_model(options.model, options.revision, options.encoder)
     metrics = predictions.evaluate(model, options.data, options.precision, options.tta)
     for entry in metrics["skipped"]:
         print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
@@ -65,7 +65,7 @@ def evaluate(options: Namespace) -> None:
 def predict(options: Namespace) -> int:
     from da_adapt.ship import predictions
 
-    model = predictions.load_model(options.model, options.revision)
+    model = predictions.load_model(options.model, options.revision, options.encoder)
     unreadable = predictions.predict(
         model, options.inputs, options.out, options.top_k, options.precision, options.max_error
     )
@@ -97,10 +97,12 @@ def report(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
+    from da_adapt.settings.own_code import built
     from da_adapt.ship.export import export_onnx
     from da_backbones import Classifier
 
-    model = Classifier.from_pretrained(options.model, revision=options.revision)
+    encoder = built(options.encoder)
+    model = Classifier.from_pretrained(options.model, revision=options.revision, encoder=encoder)
     difference = export_onnx(model, options.onnx)
     print(f"wrote {options.onnx}; its probabilities match the model's within {difference:.0e}")
 

@@ -1,13 +1,12 @@
 """What the user asked for, checked before any data is read."""
 
-import importlib
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from da_adapt.errors import UsageError
+from da_adapt.settings.own_code import imported
 from da_adapt.settings.parsing import Given, fill, keys_of, refuse_unknown
 from da_adapt.settings.sections import (
     OF_A_RUN,
@@ -123,14 +122,7 @@ def _listed(names: Names, option: str) -> list[str]:
 
 
 def _imported(name: str) -> type[Any]:
-    module, _, attribute = name.partition(":")
-    sys.path.append(str(Path.cwd()))  # Unlike `python -m`, an installed command does not look here.
-    try:
-        kind = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise UsageError(f"cannot load the method {name}: {error}") from error
-    finally:
-        sys.path.remove(str(Path.cwd()))
+    kind = imported(name, "method")
     if not (
         isinstance(kind, type) and issubclass(kind, Method | Solver) and hasattr(kind, "Config")
     ):

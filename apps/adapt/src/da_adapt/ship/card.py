@@ -27,6 +27,7 @@ _ROLES = {
 }
 _HEADS = {
     "linear": "linear",
+    "logits": "the network's own",
     "prototypes": "nearest prototype",
     "mixture": "a vote of linear heads",
 }
@@ -88,6 +89,8 @@ def _summary(config: Config, base: Weights | None) -> Iterator[str]:
     if base:
         origin = f"{_text(backbone)}, from the weights of {_text(base.repo_id or 'timm')}"
         origin += f" (licence: {_text(base.licence or 'not stated')})"
+    elif config.network:
+        origin = f"the author's own {config.network['library']} classifier"
     elif backbone == CUSTOM:
         origin = "a module of the author's, whose code is not included"
     else:
@@ -108,7 +111,7 @@ def _summary(config: Config, base: Weights | None) -> Iterator[str]:
 
 
 def _usage(config: Config) -> Iterator[str]:
-    custom = config.architecture.backbone == CUSTOM
+    custom = config.architecture.backbone == CUSTOM and not config.network
     yield "## Usage"
     yield "This needs only the `da-backbones` package." + (
         " `backbone` is a new instance of the module that the model was trained on." * custom

@@ -18,6 +18,7 @@ from da_adapt.errors import UsageError
 from da_adapt.judge.metrics import accuracies, told_apart
 from da_adapt.read.inputs import without_other
 from da_adapt.read.pixels import misfit
+from da_adapt.settings.own_code import built
 from da_adapt.ship.review import Review
 from da_backbones import Classifier, ImageError, Precision, ValueRange, replacing
 from da_backbones.classifier import View
@@ -30,9 +31,9 @@ _TTA_PAIRS = 4
 _LOOKED_AHEAD = 20
 
 
-def load_model(name: str, revision: str | None) -> Classifier:
+def load_model(name: str, revision: str | None, factory: str | None = None) -> Classifier:
     device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return Classifier.from_pretrained(name, revision=revision).to(device)
+    return Classifier.from_pretrained(name, revision=revision, encoder=built(factory)).to(device)
 
 
 def evaluate(
@@ -40,7 +41,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Accuracies and skipped files. `tta` averages each image's probabilities over `tta_views`."""
     domain, other = without_other(load_domain(data, split="test"), model.classes)
-    domain = domain.with_classes(model.classes, model.info.get("label_numbers"))
+    domain = domain.with_classes(model.classes, model.info.get("label_numbers"), of="model")
     with _reading(model, _value_range(model, domain)):
         kept, predicted, unfamiliar = _answers(model, domain, precision, tta)
         metrics = accuracies(predicted, torch.from_numpy(kept.required_labels()), model.classes)
