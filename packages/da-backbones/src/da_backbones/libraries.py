@@ -142,7 +142,8 @@ def _timm_settings(config: dict[str, Any]) -> dict[str, Any]:
     if not timm.is_model(name := config["architecture"]):
         raise ModelError(f"timm {timm.__version__} has no architecture {name!r}")
     defaults = timm.models.get_pretrained_cfg(name)
-    stored = (defaults.to_dict() if defaults else {}) | config.get("pretrained_cfg", {}) | config
+    stored: dict[str, Any] = defaults.to_dict() if defaults else {}
+    stored |= config.get("pretrained_cfg", {}) | config
     arguments = config.get("model_args") or {}
     channels, *sides = stored.get("input_size", (3, 224, 224))
     if (side := arguments.get("img_size")) and stored.get("fixed_input_size"):
