@@ -19,7 +19,8 @@ from stand_in_backbone import timm_folder
 
 
 @pytest.mark.parametrize("method", ["auto", "tpn", "dsne", "dsne-teacher"])
-def test_it_learns_the_shapes(method, quick, shapes):
+def test_its_presets_can_learn_the_shapes(method, quick, shapes):
+    """That adapting helps is tested in train/test_efficacy.py."""
     shots = shapes / "shots" if "dsne" in method else None
     run = quick(method=method, labeled_target=shots, test=shapes / "test", steps=100)
     assert run.metrics["accuracy"] > 0.9

@@ -36,7 +36,7 @@ def train(
     feed: Feed,
     baseline: Fitted | None,
     watch: bool,
-    checkpoint: Path,
+    checkpoint: Path | None,
     **engine: Any,
 ) -> Fitted:
     """`engine` holds the options of `Trainer` that leave the weights alone."""
