@@ -25,6 +25,8 @@ _ROUTES = (
     ("PUT", r"/lfs/(\w+)", "upload"),
     ("POST", f"/api/models/{_REPO}/commit/main", "commit"),
     ("PUT", f"/api/models/{_REPO}/settings", "settings"),
+    ("GET", f"/api/models/{_REPO}/refs", "refs"),
+    ("GET", rf"/api/models/{_REPO}/commits/(\w+)", "history"),
     ("GET", f"/api/(?:models|datasets)/{_REPO}(?:/revision/(.+))?", "info"),
     ("GET", rf"/api/(?:models|datasets)/{_REPO}/tree/(\w+)(/.+)?", "tree"),
     ("POST", rf"/api/datasets/{_REPO}/paths-info/(\w+)", "paths"),
@@ -194,6 +196,17 @@ class _Handler(BaseHTTPRequestHandler):
         siblings = [{"rfilename": name} for name in files]
         private = self.readable(repo_id).private
         self.send({"id": repo_id, "sha": sha, "private": private, "siblings": siblings})
+
+    def refs(self, repo_id):
+        head = self.readable(repo_id).head
+        main = {"name": "main", "ref": "refs/heads/main", "targetCommit": head}
+        self.send({"branches": [main], "converts": [], "tags": [], "pullRequests": []})
+
+    def history(self, repo_id, revision):
+        shas = list(self.readable(repo_id).commits)
+        earlier = shas[: shas.index(self.commit_at(repo_id, revision)[0]) + 1]
+        blank = {"authors": [], "date": "2026-01-01T00:00:00.000Z", "title": "", "message": ""}
+        self.send([{"id": sha, **blank} for sha in reversed(earlier)])
 
     def entries(self, repo_id, revision):
         files = self.commit_at(repo_id, revision)[1].items()

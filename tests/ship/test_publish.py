@@ -87,6 +87,22 @@ def test_other_private_files_are_not_made_public(hub, folder):
     assert repository.private
 
 
+def test_a_deleted_file_is_not_made_public(hub, folder):
+    repository = hub.add(REPO, {"customers.csv": b"..."}, private=True)
+    del repository.commits[repository.commit({})]["customers.csv"]
+    with pytest.raises(UsageError, match=r"stays private.*customers\.csv"):
+        publish(str(folder), REPO, public=True)
+    assert repository.private
+
+
+def test_an_earlier_model_is_not_made_public(hub, folder, tmp_path):
+    untrained(classes=["client a", "client b"]).save_pretrained(tmp_path / "earlier")
+    publish(str(tmp_path / "earlier"), REPO, public=False)
+    with pytest.raises(UsageError, match="stays private"):
+        publish(str(folder), REPO, public=True)
+    assert hub.repositories[REPO].private
+
+
 def test_a_model_with_its_owners_module(hub, pictures, tmp_path):
     model = untrained("custom", module=own_module(), size=16)
     model.save_pretrained(tmp_path)

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub.hf_api import RepoFile
 
 from da_adapt.errors import UsageError
 from da_adapt.ship.card import CARD, card_text, loading_from_hub
 from da_backbones import CUSTOM, hub, storage
+
+_HUBS_OWN = ".gitattributes"
 
 
 class PublishError(OSError):
@@ -57,7 +60,7 @@ def _upload(files: dict[str, Path | bytes], repo_id: str, public: bool) -> str:
     if not public and not repository.private:
         raise UsageError(f"{repo_id} exists and is public; add --public, or choose another name")
     opening = public and repository.private
-    others = {file.rfilename for file in repository.siblings or ()} - {*files, ".gitattributes"}
+    others = {file.rfilename for file in repository.siblings or ()} - {*files, _HUBS_OWN}
     if opening and others:
         raise UsageError(
             f"{repo_id} is private and holds other files, such as {min(others)}; "
@@ -66,5 +69,26 @@ def _upload(files: dict[str, Path | bytes], repo_id: str, public: bool) -> str:
     additions = [CommitOperationAdd(name, content) for name, content in files.items()]
     api.create_commit(repo_id, additions, commit_message="Upload the model")
     if opening:
+        if earlier := _earlier_file(api, repo_id):
+            raise UsageError(
+                f"{repo_id} is updated but stays private: everyone could read its history, which "
+                f"holds an earlier {earlier}. Choose a new name, or make it public on the Hub"
+            )
         api.update_repo_settings(repo_id, private=False)
     return str(url)
+
+
+def _earlier_file(api: HfApi, repo_id: str) -> str | None:
+    """A file of any commit on any branch that the newest commit lacks, or holds changed."""
+
+    def files(revision: str) -> set[tuple[str, str]]:
+        tree = api.list_repo_tree(repo_id, recursive=True, revision=revision)
+        found = (entry for entry in tree if isinstance(entry, RepoFile))
+        return {(file.path, file.blob_id) for file in found if file.path != _HUBS_OWN}
+
+    newest, refs = files("main"), api.list_repo_refs(repo_id, include_pull_requests=True)
+    for ref in (*refs.branches, *refs.tags, *(refs.pull_requests or ())):
+        for commit in api.list_repo_commits(repo_id, revision=ref.target_commit):
+            if earlier := files(commit.commit_id) - newest:
+                return min(earlier)[0]
+    return None
