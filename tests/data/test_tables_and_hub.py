@@ -117,6 +117,24 @@ def test_a_hub_id_loads_by_split_and_revision(hub):
         load_domain("acme/typo")
 
 
+def test_only_the_wanted_split_is_downloaded(hub):
+    hub.add("acme/animals", splits() | {"validation.parquet": parquet(table([0], NAMES))})
+    assert labels(load_domain("acme/animals?split=test")) == ["train"]
+    fetched = {Path(path).name for path, _ in hub.requests if path.endswith(".parquet")}
+    assert fetched == {"test.parquet"}
+    assert len(load_domain("acme/animals?split=all")) == 5
+    with pytest.raises(DataError, match=r"no extra split: .* train, validation, test"):
+        load_domain("acme/animals?split=extra")
+
+
+def test_a_data_set_that_another_program_cached_loads_offline(hub, closed_port, monkeypatch):
+    hub.add("acme/animals", splits())
+    datasets.load_dataset("acme/animals")
+    monkeypatch.setattr(constants, "ENDPOINT", closed_port)
+    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", closed_port)
+    assert labels(load_domain("acme/animals", split="test")) == ["train"]
+
+
 def test_a_benchmark_finds_its_config_and_is_cached(hub, closed_port, monkeypatch):
     card = b"""---
 configs:

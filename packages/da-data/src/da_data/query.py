@@ -53,8 +53,10 @@ class Query:
         if rule not in self.rules:
             self.rules.append(rule)
 
-    def choose_splits(self, counts: Mapping[str, int], where: str, lone: bool = True) -> set[str]:
-        """Those to read, of the splits that `where` holds with so many images each.
+    def choose_splits(
+        self, counts: Mapping[str, int | None], where: str, lone: bool = True
+    ) -> set[str]:
+        """Those to read, of the splits that `where` holds with so many images each, if known.
 
         With `lone`, a single split is taken whatever its name.
         """
@@ -65,7 +67,7 @@ class Query:
             asked = given or self.usual_split
             wanted = [asked] if asked in counts else asked.split("+")
             chosen = {name for one in wanted for name in self._split(one, list(counts), where)}
-        listed = [f"{name} ({count:,})" for name, count in counts.items()][:12]
+        listed = [name if n is None else f"{name} ({n:,})" for name, n in counts.items()][:12]
         self.note(f"splits by {where}: {', '.join(listed)}; using {', '.join(sorted(chosen))}")
         return chosen
 

@@ -8,12 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import overload
+from urllib.parse import quote
 
 import datasets
 import huggingface_hub
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+from datasets.data_files import DataFilesDict
 from datasets.utils.file_utils import xopen
 
 from da_data.arrow import as_table, in_order
@@ -60,9 +62,9 @@ def read_hub(query: Query) -> Domain:
     )
     try:
         with _offline_unless_reachable():
-            splits = datasets.load_dataset(
-                location.path, query.option("config"), revision=query.option("revision")
-            )
+            splits = _download(query)
+    except DataError:
+        raise
     except Exception as error:  # The HTTP client's errors share no base class with the rest.
         reason = str(error).strip().partition("\n")[0]
         raise DataError(
@@ -70,6 +72,28 @@ def read_hub(query: Query) -> Domain:
             f"failed: {reason.rstrip('.')}. {advice}"
         ) from error
     return read_dataset(splits, query)
+
+
+def _download(query: Query) -> datasets.Dataset | datasets.DatasetDict:
+    """Only the splits that are wanted: `load_dataset` fetches all, whichever it is asked for."""
+    name, revision = (query.location.path, query.option("config")), query.option("revision")
+    # The library would take a part for the whole, so each choice has a cache of its own.
+    asked = quote(query.location.split or query.usual_split, safe="")
+    cache = str(Path(datasets.config.HF_DATASETS_CACHE, f"split={asked}"))
+    try:
+        builder = datasets.load_dataset_builder(*name, revision=revision, cache_dir=cache)
+    except (ConnectionError, ValueError):  # Offline, the usual cache may hold the whole.
+        return datasets.load_dataset(*name, revision=revision)
+    files = builder.config.data_files or {}
+    if len(files) < 2:
+        builder.download_and_prepare()
+        return builder.as_dataset()
+    known = builder.info.splits or {}
+    counts = {str(name): known[name].num_examples if name in known else None for name in files}
+    chosen = query.choose_splits(counts, "the data set")
+    builder.config.data_files = DataFilesDict({n: files[n] for n in files if str(n) in chosen})
+    builder.download_and_prepare(verification_mode="no_checks")  # It would miss the others.
+    return datasets.concatenate_datasets(list(builder.as_dataset().values()))
 
 
 def read_dataset(data: object, query: Query, file: Path | None = None) -> Domain:
