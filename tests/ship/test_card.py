@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from huggingface_hub import ModelCard
@@ -26,7 +27,32 @@ def test_the_metadata_names_the_base_model_and_results():
     assert card.data.base_model == "timm/test_resnet.r160_in1k"
     assert "tpn" in card.data.tags
     results = {(r.dataset_type, r.metric_type, r.metric_value) for r in card.data.eval_results}
-    assert results == {("usps", "accuracy", 0.9123), ("usps", "mean_class_accuracy", 0.8876)}
+    usps = "flwrlabs/usps"
+    assert results == {(usps, "accuracy", 0.9123), (usps, "mean_class_accuracy", 0.8876)}
+    assert (card.data.license, card.data.datasets) == ("apache-2.0", ["ylecun/mnist"])
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("pacs/sketch", "flwrlabs/pacs"),
+        ("acme/animals", "acme/animals"),
+        ("office31/dslr", "imagefolder"),
+        (None, "imagefolder"),
+    ],
+)
+def test_a_result_links_to_no_strangers_data_set(name, found):
+    info = INFO | {"data": {"test": {"name": name, "images": 1}}}
+    assert (
+        ModelCard(card_text(untrained(info=info).config)).data.eval_results[0].dataset_type == found
+    )
+
+
+def test_a_licence_that_the_hub_does_not_know_goes_by_name(model):
+    network = replace(model.config.architecture, backbone="vit_small_patch16_dinov3")
+    header = ModelCard(card_text(replace(model.config, architecture=network))).data
+    assert (header.license, header.license_name) == ("other", "dinov3-license")
+    assert header.license_link.endswith(header.base_model)
 
 
 def test_the_text_gives_the_licence_and_the_meaning_of_a_confidence():

@@ -36,6 +36,7 @@ def test_the_file_alone_gives_torchs_probabilities(backbone, options, pictures, 
     session = onnxruntime.InferenceSession(content)
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == CLASSES
+    assert json.loads(metadata["antialias"])
     resize = Preprocessing(**json.loads(metadata["preprocessing"]))
     images = np.stack([resize(picture) for picture in pictures]).transpose(0, 3, 1, 2)
     expected = model.probabilities(pictures, "fp32").numpy()

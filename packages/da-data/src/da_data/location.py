@@ -93,6 +93,14 @@ def is_benchmark(location: Location) -> bool:
     return _is_domain(benchmark, domain) if benchmark in _DOMAINS else location.path in _ON_HUB
 
 
+def hub_id(public_name: str) -> str | None:
+    """Where the Hub keeps a benchmark or data set. `office31/dslr` only looks like an id."""
+    first = public_name.partition("/")[0]
+    if first in _DOMAINS or public_name in _ON_HUB:
+        return _ON_HUB[first].path if first in _ON_HUB else None
+    return public_name
+
+
 def resolve(location: Location) -> tuple[Location, bool]:
     """Find a name as a path, then under DA_DATA, then on the Hub. Says whether it is local."""
     if not location.path:

@@ -13,6 +13,7 @@ from da_backbones import CUSTOM, write_atomically
 from da_backbones.pretrained import Weights
 from da_backbones.registry import registered
 from da_backbones.storage import Config
+from da_data.location import hub_id
 
 CARD = "README.md"
 
@@ -31,6 +32,8 @@ _HEADS = {
     "prototypes": "nearest prototype",
     "mixture": "a vote of linear heads",
 }
+_HUB_LICENCES = ("apache-2.0", "mit", "bsd-3-clause", "cc-by-4.0", "cc-by-nc-4.0", "unknown")
+"""The Hub refuses a card with a `license` that it does not know, so any other goes by name."""
 _METRICS = {"accuracy": "Accuracy", "mean_class_accuracy": "Mean class accuracy"}
 
 
@@ -61,12 +64,13 @@ def loading_from_hub(card: str, repo_id: str) -> str:
 
 def _metadata(config: Config, base: Weights | None) -> ModelCardData:
     info = config.info
-    test = info.get("data", {}).get("test", {}).get("name")
+    names = {role: part["name"] for role, part in info.get("data", {}).items() if part["name"]}
+    on_hub = {role: found for role, name in names.items() if (found := hub_id(name))}
     results = [
         EvalResult(
             task_type="image-classification",
-            dataset_type=test or "private",
-            dataset_name=test or "Private test images",
+            dataset_type=on_hub.get("test", "imagefolder"),  # The Hub's word for local files.
+            dataset_name=names.get("test", "Private test images"),
             metric_type=key,
             metric_name=title,
             metric_value=round(info["results"][key], 4),
@@ -81,7 +85,19 @@ def _metadata(config: Config, base: Weights | None) -> ModelCardData:
         base_model=base.repo_id if base else None,
         model_name=f"{info.get('method', 'classifier')}-{config.architecture.backbone}",
         eval_results=results or None,
+        datasets=sorted({name for role, name in on_hub.items() if role != "test"}) or None,
+        **_licence(base),
     )
+
+
+def _licence(base: Weights | None) -> dict[str, Any]:
+    """That of the base model, whose weights the file holds."""
+    if base is None or base.licence is None:
+        return {}
+    if base.licence in _HUB_LICENCES:
+        return {"license": base.licence}
+    link = f"https://huggingface.co/{base.repo_id or 'timm'}"
+    return {"license": "other", "license_name": base.licence, "license_link": link}
 
 
 def _summary(config: Config, base: Weights | None) -> Iterator[str]:

@@ -40,7 +40,11 @@ def export_onnx(model: Classifier, path: Path) -> float:
         raise ExportError("the model is larger than the 2 GB that one ONNX file can hold")
     network = _Probabilities(copy.deepcopy(model)).to("cpu", torch.float32).eval()
     images = _trial_images(model.preprocessing)
-    metadata = {"classes": model.classes, "preprocessing": _resizing(model.preprocessing)}
+    metadata = {
+        "classes": model.classes,
+        "preprocessing": _resizing(model.preprocessing),
+        "antialias": True,  # As Pillow resizes. OpenCV and ONNX's own Resize do not by default.
+    }
     with replacing(path) as partial:
         partial.touch()  # An unwritable place fails before the slow part.
         try:
