@@ -209,3 +209,13 @@ def test_a_lack_of_memory_is_given_as_the_reason(monkeypatch):
     monkeypatch.setattr(formats, "_content", exhausted)
     with pytest.raises(ImageError, match="not enough memory"):
         decode(png(RAMP))
+
+
+def test_verify_refuses_what_decode_refuses():
+    below_zero = encoded(
+        Image.fromarray(np.linspace(-900, -100, 64, dtype="f").reshape(8, 8)), "TIFF"
+    )
+    for read in (decode, verify):
+        with pytest.raises(ImageError, match="outside the range"):
+            read(below_zero)
+    assert verify(below_zero, (-1000, 0)) == (8, 8)

@@ -39,12 +39,11 @@ def decode(
     return read(source, partial(_picture, at_least=at_least, value_range=value_range), at_least)
 
 
-def verify(source: ImageSource) -> tuple[int, int]:
-    """Return the stored width and height, or raise `ImageError` if the file cannot be decoded."""
+def verify(source: ImageSource, value_range: ValueRange | None = None) -> tuple[int, int]:
+    """Return the stored width and height, or raise the `ImageError` that `decode` would."""
 
     def size(opened: Opened) -> tuple[int, int]:
-        if isinstance(opened.content, Image.Image):
-            opened.content.load()
+        _picture(opened, 1, value_range)
         return opened.stored_size
 
     return read(source, size, at_least=1)

@@ -74,4 +74,5 @@ def colour_tells_classes(source: Domain) -> bool:
 
 def _side_and_colour(thumbnail: Preprocessing, image: str | bytes) -> tuple[int, bool]:
     # JPEG leaves a few levels of tint on a grey picture.
-    return min(verify(image)), bool(np.ptp(thumbnail(image), axis=2).max() > 8)
+    coloured = bool(np.ptp(thumbnail(image), axis=2).max() > 8)
+    return min(verify(image, thumbnail.value_range)), coloured

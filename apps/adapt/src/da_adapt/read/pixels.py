@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from da_adapt.errors import UsageError
-from da_backbones import Preprocessing, ValueRange, common_range, decode, value_extent
+from da_backbones import Preprocessing, ValueRange, common_range, decode, value_extent, verify
 from da_data import Domain, read_each, readable, with_option
 
 _MEASURED, _LOOKED_AT = 128, 20
@@ -23,7 +23,7 @@ def reader(preprocessing: Preprocessing, domain: Domain) -> Preprocessing:
 
 def readable_images(domain: Domain, indices: Sequence[int] | None = None) -> Domain:
     """Leave out the images, among `indices` if given, that cannot be decoded."""
-    return readable(domain, partial(decode, at_least=1, value_range=domain.value_range), indices)
+    return readable(domain, partial(verify, value_range=domain.value_range), indices)
 
 
 def measured_range(*domains: Domain) -> ValueRange | None:
