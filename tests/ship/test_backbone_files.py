@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
 
-from da_backbones import Classifier
+from da_backbones import Classifier, default_preprocessing, last_blocks
 
 
 @pytest.fixture
@@ -48,3 +49,30 @@ def test_a_local_folder_needs_no_network_and_is_not_named_in_the_model(
 def test_a_folder_without_weights_is_named(offline, tmp_path):
     status, _, errors = offline("--backbone", tmp_path)
     assert (status, f"{tmp_path} holds no backbone" in errors) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "last", "before"),
+    [
+        ("test_resnet", "layer4.0.", "layer3.0."),
+        ("test_convnext", "stages.3.blocks.0.", "stages.2.blocks.0."),
+        ("test_vit3", "blocks.8.", "blocks.7."),  # It pools by attention, as SigLIP does.
+        ("mobilenetv3_small_050", "blocks.5.0.", "blocks.4.2."),
+        ("densenet121", "features.denseblock4.denselayer16.", "features.denseblock4.denselayer15."),
+    ],
+)
+def test_a_head_or_a_norm_does_not_count_as_the_last_block(name, last, before):
+    with torch.device("meta"):
+        backbone = timm.create_model(name, num_classes=0)
+    chosen = set(last_blocks(backbone, 1))
+    trains = {name: parameter in chosen for name, parameter in backbone.named_parameters()}
+    assert {on for name, on in trains.items() if name.startswith(last)} == {True}
+    assert {on for name, on in trains.items() if name.startswith(before)} == {False}
+    assert list(trains.values())[-1]
+
+
+@pytest.mark.parametrize("name", ["inception_v3.tf_in1k", "resnet50_clip.openai", "mobilevit_s"])
+def test_a_backbone_gets_the_statistics_that_it_was_published_with(name):
+    published, ours = timm.models.get_pretrained_cfg(name), default_preprocessing(name)
+    assert (ours.mean, ours.std) == (tuple(published.mean), tuple(published.std))
+    assert ours.mean != timm.data.IMAGENET_DEFAULT_MEAN

@@ -106,16 +106,22 @@ def timm_backbone(name: str, pixels: Preprocessing, weights: Weights | None) -> 
 
 def last_blocks(backbone: nn.Module, count: int) -> list[nn.Parameter]:
     """The parameters of the last `count` blocks of `backbone`, and all that follow them."""
+    head: list[nn.Parameter] = []
     if hasattr(backbone, "group_matcher"):
-        from timm.models import group_parameters
+        from timm.models import group_with_matcher  # type: ignore[attr-defined]
 
         matcher: Any = backbone.group_matcher
-        by_depth = group_parameters(backbone, matcher(coarse=False), return_values=True)
-        groups = [list(by_depth[depth]) for depth in sorted(by_depth)]
+        # What timm counts as no block, it puts last. A name of no layer makes sure of that group.
+        named: Any = [*backbone.named_parameters(), ("", None)]
+        *groups, rest = group_with_matcher(named, matcher(coarse=False), True).values()
+        head = [parameter for parameter in rest if parameter is not None]
     else:
         groups = [list(child.parameters()) for child in backbone.children()]
-    groups = [group for group in groups if group] or [list(backbone.parameters())]
-    return [parameter for group in groups[-count:] for parameter in group]
+    # A norm or a scale alone is no block either.
+    starts = [at for at, group in enumerate(groups) if any(p.dim() > 1 for p in group)]
+    if len(starts) < count:
+        return list(backbone.parameters())
+    return [parameter for group in groups[starts[-count] :] for parameter in group] + head
 
 
 def _bare(name: str) -> str:
