@@ -82,7 +82,7 @@ def main() -> None:
     print(", ".join(f"{package} {version(package)}" for package in packages))
     print("\n| Work | Ours | Against | Theirs | Theirs ÷ ours |\n| --- | --- | --- | --- | --- |")
     with TemporaryDirectory() as folder:
-        for work, contest in contests(office_photos(Path(folder), options.every)).items():
+        for work, contest in contests(office_photos(Path(folder, "photos"), options.every)).items():
             if not re.search(options.only, work):
                 continue
             turns = [contest.peer, *contest.entries.values()]

@@ -24,7 +24,15 @@ from da_data import draw_shots, load_domain
 from da_losses import dsne_loss
 from da_train import METHODS, Runtime, Trainer
 from timing import DEVICE, StepClock, now, time_command, time_steps
-from work import BATCH, PHOTO_BATCH, RESNET, digit_domains, loss_clock, loss_inputs, step_clock
+from work import (
+    BATCH,
+    PHOTO_BATCH,
+    digit_domains,
+    loss_clock,
+    loss_inputs,
+    resnet_folder,
+    step_clock,
+)
 
 TARGET_ACCURACY = 0.964
 STEPS_TO_ACCURACY = 120
@@ -65,7 +73,9 @@ def whole_run() -> float:
 def photo_step(photos: Path, precision: str) -> float:
     settings = {"depth": "all", "batch_size": PHOTO_BATCH, "adapter": False, "precision": precision}
     settings["freeze_batch_norm"] = False
-    planned, feeds, inputs = _prepare("source-only", photos, None, settings | {"backbone": RESNET})
+    planned, feeds, inputs = _prepare(
+        "source-only", photos, None, settings | {"backbone": resnet_folder(photos)}
+    )
     # Nothing was decoded beforehand, so each step reads its files, as the plain loop does.
     return _time_training(
         planned, feeds, feeds.feed(planned.settings, inputs), step_clock(photos=True)
@@ -73,7 +83,9 @@ def photo_step(photos: Path, precision: str) -> float:
 
 
 def predict(photos: Path, precision: Any) -> float:
-    planned, feeds, inputs = _prepare("source-only", photos, None, {"backbone": RESNET})
+    planned, feeds, inputs = _prepare(
+        "source-only", photos, None, {"backbone": resnet_folder(photos)}
+    )
     encoder, classes = feeds.encoder(planned.settings), inputs.source.classes
     model = Classifier(encoder, LinearHead(encoder.embedding.size, len(classes)), classes)
     with TemporaryDirectory() as out:
@@ -85,7 +97,9 @@ def predict(photos: Path, precision: Any) -> float:
 def extract_features(photos: Path) -> float:
     """With the hashing, the checks and the cache's writes."""
     with TemporaryDirectory() as os.environ["DA_CACHE"]:
-        planned, feeds, _ = _prepare("source-only", photos, None, {"backbone": RESNET})
+        planned, feeds, _ = _prepare(
+            "source-only", photos, None, {"backbone": resnet_folder(photos)}
+        )
         start = now()
         inputs = feeds.readable([planned.settings], Inputs.load(photos, None, None, None))
         feeds.feed(planned.settings, inputs)

@@ -79,7 +79,7 @@ def skada_step(method: str) -> float:
 def plain_photo_step(photos: Path) -> float:
     changes = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
     loader = _loader(photos, changes, shuffle=True, drop_last=True, persistent_workers=True)
-    network = timm.create_model(RESNET, pretrained=True, num_classes=31).to(DEVICE)
+    network = timm.create_model(RESNET, num_classes=31).to(DEVICE)
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
     batches = chain.from_iterable(repeat(loader))
 
@@ -94,7 +94,7 @@ def plain_photo_step(photos: Path) -> float:
 
 @torch.inference_mode()
 def plain_predict(photos: Path) -> float:
-    network = timm.create_model(RESNET, pretrained=True, num_classes=31).to(DEVICE).eval()
+    network = timm.create_model(RESNET, num_classes=31).to(DEVICE).eval()
     start = now()
     for images, _ in _loader(photos, [transforms.Resize(256), transforms.CenterCrop(224)]):
         network(images.to(DEVICE, non_blocking=True)).softmax(1).cpu()

@@ -1,9 +1,12 @@
 """The work that both sides of a comparison are given."""
 
+import json
 import shutil
 from pathlib import Path
 
+import timm
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
 from da_data import Domain, load_domain, sample
@@ -35,9 +38,21 @@ def office_photos(folder: Path, every: int) -> Path:
         domain = load_domain(f"office31/{name}")
         for index in range(0, len(domain), every):
             copy = folder / domain.classes[domain.required_labels()[index]] / f"{name}-{index}.jpg"
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(domain.image_name(index), copy)
     return folder
+
+
+def resnet_folder(photos: Path) -> str:
+    """ResNet-50's files, beside `photos`. Random weights take as long as trained ones."""
+    folder = photos.with_name("resnet")
+    if not folder.exists():
+        folder.mkdir()
+        save_file(timm.create_model(RESNET).state_dict(), folder / "model.safetensors")
+        name, tag = RESNET.split(".")
+        config = {"architecture": name, "pretrained_cfg": {"tag": tag}}
+        (folder / "config.json").write_text(json.dumps(config))
+    return str(folder)
 
 
 def loss_inputs(size: int) -> tuple[Tensor, Tensor, Tensor]:
