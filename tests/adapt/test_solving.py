@@ -1,7 +1,12 @@
 """What reaches a solver, and what becomes of its answer."""
 
+import hashlib
 import json
-from dataclasses import replace
+import os
+import shutil
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,8 +16,9 @@ from PIL import Image
 from da_adapt.errors import UsageError
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.shares import class_shares
-from da_backbones import BACKBONES, DEFAULT_BACKBONE, LinearHead
-from da_data import fingerprinted, load_domain
+from da_backbones import BACKBONES, DEFAULT_BACKBONE, LinearHead, weights_hash
+from da_data import FeatureCache, fingerprinted, load_domain
+from da_data.reading import file_digest
 from da_train.solvers import SOLVERS
 from drawing import draw
 from stand_in_backbone import coarse_pixels
@@ -151,3 +157,20 @@ def test_an_object_at_the_pictures_edge_is_seen(solved, tiny_resnet, tmp_path):
                 picture.save(tmp_path / role / name / f"{number}.png")
     data = (tmp_path / "source", tmp_path / "target")
     assert solved(*data, test=data[1], backbone=tiny_resnet).metrics["accuracy"] == 1
+
+
+def test_features_that_version_0_1_cached_are_never_read(solved, extracted, photos, tiny_resnet):
+    """On several GPUs it cached wrong ones. This is its key, with each value it could have."""
+    encoder = solved(backbone=tiny_resnet).model.encoder
+    digests = [file_digest(str(file)) for file in photos.glob("*/**/*.*")]
+    computed, libraries = len(extracted), [version(p) for p in ("pillow", "timm", "torch")]
+    shutil.rmtree(os.environ["DA_CACHE"])
+    pixels = asdict(encoder.preprocessing)
+    del pixels["value_range"]
+    for crop, bfloat16, device in product((None, 0.95), (False, True), ("cpu", "cuda")):
+        network = encoder.architecture.backbone, False, pixels | {"crop": crop}
+        key = *network, weights_hash(encoder.features), bfloat16, device, 1, libraries
+        cache = FeatureCache(hashlib.sha256(repr(key).encode()).hexdigest()[:32])
+        cache.put(dict.fromkeys(digests, np.zeros(encoder.embedding.features, np.float32)))
+    solved(backbone=tiny_resnet)
+    assert len(extracted) == 2 * computed > 0

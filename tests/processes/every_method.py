@@ -44,3 +44,6 @@ def train(case, data, out):
 if __name__ == "__main__":
     for case in CASES:
         train(case, *map(Path, sys.argv[1:]))
+    # The others wait in a collective while the first downloads or solves, for however long.
+    backend = torch.distributed.group.WORLD._get_backend(torch.device("cpu"))
+    assert backend.options._timeout.days >= 1

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from da_backbones import Classifier
+from da_train import TrainingError, runtime
 from da_train.runtime import synchronise_batch_norm
 from drawing import draw_folder
 from processes import every_method
@@ -74,6 +75,17 @@ def test_two_processes_share_the_extraction_and_give_the_model_of_one(
     )
     assert_close(two, one, rtol=0, atol=1e-3)
     assert one.std(0).max() > 0.05
+
+
+def test_several_processes_on_a_mac_use_its_cores(monkeypatch):
+    asked = []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("mps"))
+    monkeypatch.setattr(runtime, "PartialState", lambda **options: asked.append(options["cpu"]))
+    runtime.Runtime()
+    assert asked == [True]
+    with pytest.raises(TrainingError, match="cannot share mps"):
+        runtime.Runtime(device="mps")
 
 
 def test_synchronised_batch_norm_keeps_a_networks_function():

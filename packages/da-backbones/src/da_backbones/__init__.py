@@ -6,6 +6,7 @@ from da_backbones.classifier import (
     inference_batch_size,
     predicts_in_bfloat16,
 )
+from da_backbones.devices import Device, exact_arithmetic, find_device
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
 from da_backbones.familiarity import Familiarity
@@ -54,6 +55,7 @@ __all__ = [
     "Architecture",
     "Backbone",
     "Classifier",
+    "Device",
     "Encoder",
     "Familiarity",
     "Head",
@@ -74,6 +76,8 @@ __all__ = [
     "decode",
     "default_preprocessing",
     "download_notice",
+    "exact_arithmetic",
+    "find_device",
     "inference_batch_size",
     "last_blocks",
     "predicts_in_bfloat16",

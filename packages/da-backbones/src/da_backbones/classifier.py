@@ -15,6 +15,7 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from da_backbones import libraries, storage
+from da_backbones.devices import Device, exact_arithmetic, find_device
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
 from da_backbones.familiarity import Familiarity
@@ -78,18 +79,19 @@ class Classifier(nn.Module):
         *,
         revision: str | None = None,
         encoder: nn.Module | None = None,
+        device: Device = "cpu",
     ) -> Self:
         """Load a folder or a Hub id, strictly: one of ours, or a timm or transformers classifier.
 
         `encoder` is the user's own backbone, for a model that was trained on one.
         """
-        folder = storage.locate(name, revision)
+        place, folder = find_device(device), storage.locate(name, revision)
         if foreign := storage.load_foreign(folder):
-            return cls._around(*foreign)
+            return cls._around(*foreign).to(place)
         config, loaded, head, familiarity = storage.load(folder, encoder)
         model = cls(loaded, head, config.classes, config.info, familiarity)
         model.format_version = storage.stored_version(folder)
-        return model
+        return model.to(place)
 
     @classmethod
     def from_module(
@@ -209,12 +211,13 @@ class Classifier(nn.Module):
         bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
         found: list[Tensor] = []
         unfamiliar: list[float | None] = [None] * len(pixels)
-        for images in chain([pixels / 255], (view(pixels) for view in views)):
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                embeddings = self.encoder(images)
-            if self.familiarity and not found:
-                unfamiliar = self.familiarity(embeddings).tolist()
-            found.append(self.head(embeddings).softmax(1))
+        with exact_arithmetic(device):
+            for images in chain([pixels / 255], (view(pixels) for view in views)):
+                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                    embeddings = self.encoder(images)
+                if self.familiarity and not found:
+                    unfamiliar = self.familiarity(embeddings).tolist()
+                found.append(self.head(embeddings).softmax(1))
         return torch.stack(found).mean(0).cpu(), unfamiliar
 
 

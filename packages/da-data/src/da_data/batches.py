@@ -11,7 +11,7 @@ from torch import Tensor
 from da_data.augment import Uniform
 from da_data.domain import Indices
 from da_data.errors import DataError
-from da_data.pools import DiskPool, Pool, TensorPool, as_input
+from da_data.pools import DiskPool, Pool, TensorPool, as_input, moved
 from da_data.sampling import Sampler
 
 Augment = Callable[[Tensor, Uniform], Tensor]
@@ -73,7 +73,7 @@ class Batches:
         blocks = [steps[start : start + length] for start in range(0, len(steps), length)]
         on_disk = any(isinstance(pool, DiskPool) for pool in pools)
         for block, raw in zip(blocks, (_ahead if on_disk else map)(read, blocks), strict=True):
-            placed = {name: t.to(self.device, non_blocking=True) for name, t in raw.items()}
+            placed = {name: moved(t, self.device) for name, t in raw.items()}
             ready = {name: t for name, t in placed.items() if name not in domains}
             ready |= {view: self._view(view, placed[_DOMAIN_OF[view]], block) for view in views}
             for parts in zip(*(t.chunk(len(block)) for t in ready.values()), strict=True):
@@ -89,7 +89,7 @@ class Batches:
     def _own(self, rows: Tensor) -> Tensor:
         """From [steps, batch_size, ...] to this process's rows, one step after another."""
         if self.share is not None:
-            rows = rows[:, self.share.to(rows.device, non_blocking=True)]
+            rows = rows[:, moved(self.share, rows.device)]
         return rows.flatten(0, 1)
 
     def _view(self, view: str, rows: Tensor, block: range) -> Tensor:

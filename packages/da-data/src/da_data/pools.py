@@ -32,7 +32,7 @@ class TensorPool:
     def take(self, indices: Tensor) -> Tensor:
         # With channels last, as they were decoded, each row is one block to copy.
         blocks = self.rows.movedim(1, -1)
-        return blocks.index_select(0, indices.to(blocks.device, non_blocking=True)).movedim(-1, 1)
+        return blocks.index_select(0, moved(indices, blocks.device)).movedim(-1, 1)
 
 
 class DiskPool:
@@ -68,6 +68,11 @@ class DiskPool:
         # Read once, so that the pixels and the hash are of the same bytes.
         content = image if isinstance(image, bytes) else Path(image).read_bytes()
         return self.decode(content), file_digest(content)
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """Only CUDA may copy later: MPS would read memory that is freed by then."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def as_input(rows: Tensor) -> Tensor:

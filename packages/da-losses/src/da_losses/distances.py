@@ -35,7 +35,8 @@ def gaussian_kernel(points: Tensor, bandwidth: float | None = None) -> Tensor:
 def gaussians_of(distances: Tensor, bandwidth: float | None) -> Tensor:
     """`gaussian_kernel`, given the squared distances [n, n]."""
     check_positive(bandwidth=bandwidth)
-    rates = -torch.logspace(-2, 2, 5, base=2, dtype=distances.dtype, device=distances.device)
+    # Apple's MPS has no kernel for `logspace`.
+    rates = -torch.arange(-2, 3, dtype=distances.dtype, device=distances.device).exp2()
     if bandwidth is None:
         pairs = max(len(distances) * (len(distances) - 1), 1)
         rates = rates / (distances.detach().sum() / pairs).clamp_min(_SMALLEST_BANDWIDTH)

@@ -19,6 +19,7 @@ from da_train.method import (
     View,
 )
 from da_train.optimizers import Optimization
+from da_train.progress import progress_bar
 from da_train.registry import METHODS, method_named
 from da_train.runtime import Runtime
 from da_train.teacher import Teacher
@@ -47,6 +48,7 @@ __all__ = [
     "Update",
     "View",
     "method_named",
+    "progress_bar",
     "sweep",
     "tracking",
 ]

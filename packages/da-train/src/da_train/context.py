@@ -48,7 +48,7 @@ class Context:
         """This process's rows of a whole batch: the reverse of `gather`."""
         if self.runtime.processes == 1:
             return rows
-        return rows[self.runtime.share(self.batch_size).to(rows.device, non_blocking=True)]
+        return rows[self.runtime.put(self.runtime.share(self.batch_size))]
 
     def noise(self, *shape: int) -> Tensor:
         """Standard normal [batch_size, *shape], the same for any number of processes."""

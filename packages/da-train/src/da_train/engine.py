@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from da_train.checkpoint import Checkpoint, History
 from da_train.context import Context
@@ -18,6 +17,7 @@ from da_train.errors import Interrupted, TrainingError
 from da_train.method import Batch, Method, Stage
 from da_train.monitor import Meter, stop_requests
 from da_train.optimizers import Optimization, Optimizers
+from da_train.progress import progress_bar
 from da_train.runtime import Runtime
 
 Tensors = Mapping[str, Tensor]
@@ -62,12 +62,12 @@ class Trainer:
         row_steps = min(_MAX_STEPS_A_ROW, max(1, self.steps // _LOG_ROWS))
         snapshot_steps = {self.steps * part // _SNAPSHOTS for part in range(_SNAPSHOTS + 1)}
         saved_at = time.monotonic()
-        quiet = self.progress is None or not runtime.is_main
+        label = self.progress if runtime.is_main else None
 
         with (
-            torch.random.fork_rng([runtime.device] if runtime.device.type == "cuda" else []),
+            runtime.repeatable(),
             stop_requests() as stop,
-            tqdm(desc=self.progress, total=self.steps, initial=history.step, disable=quiet) as bar,
+            progress_bar(label, self.steps, "step", history.step) as bar,
         ):
             if history.step == 0:
                 self._observe(method, history)
@@ -124,9 +124,7 @@ class Trainer:
                 tensors = next(stream, None)
                 if tensors is None:
                     raise TrainingError(f"the batches ran out at step {step} of {self.steps}")
-                placed = {
-                    k: t.to(self.runtime.device, non_blocking=True) for k, t in tensors.items()
-                }
+                placed = {name: self.runtime.put(tensor) for name, tensor in tensors.items()}
                 yield stage, range(start, stop), Batch(placed)
 
     def _step(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from da_backbones import exact_arithmetic
 from da_train.runtime import Runtime
 
 
@@ -25,7 +26,10 @@ def sweep(
     outputs = []
     for positions in torch.arange(count).split(batch_size * runtime.processes):
         inputs = take(positions[runtime.share(len(positions))]).to(runtime.device)
-        with torch.autocast(runtime.device.type, torch.bfloat16, enabled=bfloat16):
+        with (
+            exact_arithmetic(runtime.device),
+            torch.autocast(runtime.device.type, torch.bfloat16, enabled=bfloat16),
+        ):
             rows = network(inputs)
         outputs.append(runtime.gather(rows.float(), len(positions)).cpu())
     return torch.cat(outputs)

@@ -23,7 +23,7 @@ from da_backbones import (
     weights_hash,
 )
 from da_data import DiskPool, Domain, FeatureCache, as_input
-from da_train import Runtime, sweep
+from da_train import Runtime, progress_bar, sweep
 
 _BATCHES_BETWEEN_WRITES = 16
 _ROWS_A_READ = 4096
@@ -53,8 +53,8 @@ class FeatureExtractor:
 
     def features(self, domain: Domain, label: str | None) -> Tensor:
         missing, runtime = self.missing(domain), self.runtime
-        quiet = label is None or not missing or not runtime.is_main
-        with tqdm(desc=label, total=len(missing), unit="image", miniters=1, disable=quiet) as bar:
+        shown = label if missing and runtime.is_main else None
+        with progress_bar(shown, len(missing), "image") as bar:
             if self.backbone is None:
                 return self._compute(domain, bar)
             cache = self._cache_of(domain)

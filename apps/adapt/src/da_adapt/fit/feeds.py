@@ -138,8 +138,7 @@ class Feeds:
         pixels = replace(pixels, value_range=settings.value_range)
         entry = _entry(settings)
         self.say(download_notice(entry) if entry else None)
-        first = self.runtime.accelerator.local_main_process_first()  # It may have to download.
-        with seeded(settings.computation.seed), first:
+        with seeded(settings.computation.seed), self.runtime.main_first():  # It may download.
             module = copy.deepcopy(self.module)
             encoder = Encoder(architecture, pixels, module, entry or False)
         training = settings.training
