@@ -65,6 +65,12 @@ def test_only_what_runs_counts_as_a_change_of_code():
     assert meaning(code) != meaning(code.replace("*", "/"))
 
 
+def test_annotations_are_no_change_of_code():
+    code = 'def f(x: "A") -> "A":\n    y: "A" = x * 0.5'
+    other = "from typing import Any\ntype B = Any\ndef f[T](x: T) -> B:\n    y: B = x * 0.5"
+    assert meaning(code) == meaning(other) != meaning(other.replace("0.5", "0.6"))
+
+
 @every_study
 def test_every_row_has_known_settings_under_both_schedules(study):
     for row in study.rows:

@@ -11,7 +11,7 @@ from study import Row
 from tables import Line, Results, markdown
 from tasks import Catalogue, Split
 
-Data = Callable[[Catalogue, int], Split]
+type Data = Callable[[Catalogue, int], Split]
 
 _HARM = 0.01
 

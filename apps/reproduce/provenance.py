@@ -21,6 +21,8 @@ _OF_EVERY_METHOD = (
     "da_train.muon",
     "da_train.optimizers",
 )
+_ANNOTATIONS = ("annotation", "returns", "type_params")
+_OF_ANNOTATIONS = ("typing", "collections.abc")
 _FOLLOWED = ("da_losses.", "da_train.")
 _WITHOUT_ARITHMETIC = ("da_losses._checks", "da_train.errors", "da_train.runtime")
 
@@ -44,7 +46,7 @@ def commit() -> str | None:
 def code_hash(method: str) -> str:
     """Of a method's file, the losses and parts that it imports, and what trains every method.
 
-    Comments, docstrings and layout do not count.
+    Comments, docstrings, annotations and layout do not count.
     """
     modules: set[str] = set()
     waiting = [algorithm.kind.__module__ for algorithm in behind(method) if algorithm.trains]
@@ -71,9 +73,11 @@ def _words(node: object) -> Iterator[str]:
         return
     if isinstance(node, ast.JoinedStr):  # Its parts depend on the version.
         return
+    if isinstance(node, ast.TypeAlias) or getattr(node, "module", None) in _OF_ANNOTATIONS:
+        return
     if isinstance(node, ast.AST):
         yield type(node).__name__
-        yield from _words([value for _, value in ast.iter_fields(node)])
+        yield from _words([v for field, v in ast.iter_fields(node) if field not in _ANNOTATIONS])
         yield ")"
     elif isinstance(node, list):
         for item in node:

@@ -8,7 +8,7 @@ import numpy as np
 from da_data import Domain, sample
 from tasks import Catalogue, Split
 
-Case = Callable[[Catalogue, int, Split], Split]
+type Case = Callable[[Catalogue, int, Split], Split]
 
 
 def long_tail(find: Catalogue, seed: int, split: Split) -> Split:

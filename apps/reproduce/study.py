@@ -151,7 +151,8 @@ class Study:
             HERE / "results" / f"{self.name}.jsonl" if official else out / "results.jsonl"
         )
         find = Catalogue(options.data, options.full)
-        runtime, memo = Runtime(), PixelMemo()
+        runtime = Runtime()
+        memo: PixelMemo = {}
         for row in [] if options.tables else chosen:
             for seed in range(row.seeds):
                 if not row.made(runtime.on_main(record.read).get(row.key(seed, find.full), {})):

@@ -10,7 +10,7 @@ from typing import Any
 
 from da_backbones import write_atomically
 
-Line = dict[str, Any]
+type Line = dict[str, Any]
 
 _STALE = "†"
 

@@ -71,11 +71,11 @@ class Run:
 
 def adapt(
     source: Data,
-    target: "Data | None" = None,
+    target: Data | None = None,
     out: str | os.PathLike[str] = "runs/adapted",
     *,
-    labeled_target: "Data | None" = None,
-    test: "Data | None" = None,
+    labeled_target: Data | None = None,
+    test: Data | None = None,
     method: Names = AUTO,
     backbone: Names | nn.Module | None = None,
     shares: Shares | None = None,

@@ -28,7 +28,7 @@ from da_backbones.small import SMALL_NETWORKS
 
 _PIXELS_A_BATCH = 8 * 224 * 224
 
-View = Callable[[Tensor], Tensor]
+type View = Callable[[Tensor], Tensor]
 """From uint8 images [n, channels, size, size] to floats in [0, 1]."""
 
 

@@ -7,7 +7,7 @@ import torch
 
 from da_backbones.errors import ModelError
 
-Device = str | torch.device
+type Device = str | torch.device
 """`auto`, or a name of torch's, such as `cpu`, `cuda`, `cuda:1` or `mps`."""
 
 

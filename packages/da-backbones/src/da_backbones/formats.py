@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from types import ModuleType
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,7 @@ from da_backbones.errors import ImageError
 from da_backbones.large_jpeg import LargeJpeg
 from da_backbones.readings import Readings, common_range
 
-ImageSource = str | os.PathLike[str] | bytes | Image.Image
-T = TypeVar("T")
+type ImageSource = str | os.PathLike[str] | bytes | Image.Image
 
 MAX_PIXELS = 175_000_000
 MAX_JPEG_PIXELS = 300_000_000
@@ -45,7 +44,7 @@ class Opened(NamedTuple):
     stored_size: tuple[int, int]
 
 
-def read(source: ImageSource, use: Callable[[Opened], T], at_least: int | None = None) -> T:
+def read[T](source: ImageSource, use: Callable[[Opened], T], at_least: int | None = None) -> T:
     """`use` of the opened picture. Any failure becomes an `ImageError` that names the file."""
     try:
         with ExitStack() as held:
@@ -68,7 +67,7 @@ def orientation(image: Image.Image) -> int:
         return 1
 
 
-def _read_file(file: IO[bytes], use: Callable[[Opened], T], at_least: int | None) -> T:
+def _read_file[T](file: IO[bytes], use: Callable[[Opened], T], at_least: int | None) -> T:
     try:
         with ExitStack() as held:
             return use(_Reader(held).file(file, at_least))

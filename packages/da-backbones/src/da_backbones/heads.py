@@ -99,7 +99,7 @@ class MixtureHead(nn.Module):
 def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
     """Rows of length one, in which each block of columns counts the same."""
     parts = [normalize(part) for part in features.split(list(blocks), 1)]
-    return torch.cat(parts, 1) * len(parts) ** -0.5
+    return torch.cat(parts, 1).mul(len(parts) ** -0.5)
 
 
 Head = LinearHead | LogitsHead | PrototypeHead | MixtureHead

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Uniform = Callable[..., Tensor]
+type Uniform = Callable[..., Tensor]
 """`uniform(*shape)` gives numbers in [0, 1) of shape [images, *shape]."""
 
 _KNOTS = 4

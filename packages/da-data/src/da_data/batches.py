@@ -14,7 +14,7 @@ from da_data.errors import DataError
 from da_data.pools import DiskPool, Pool, TensorPool, as_input, moved
 from da_data.sampling import Sampler
 
-Augment = Callable[[Tensor, Uniform], Tensor]
+type Augment = Callable[[Tensor, Uniform], Tensor]
 
 _DOMAIN_OF = {
     "source": "source",

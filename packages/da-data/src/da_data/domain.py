@@ -14,7 +14,7 @@ from da_data.names import class_key, class_order, match_classes, some, tidy
 
 MAX_CLASSES = 25_000
 
-Indices = NDArray[np.int64]
+type Indices = NDArray[np.int64]
 
 
 class Skipped(NamedTuple):

@@ -17,7 +17,7 @@ from da_data.splits import are_splits, other_words, role_of
 _DATE = re.compile(r"(?:19|20)\d\d(?:[-_. ]?[01]\d(?:[-_. ]?[0-3]\d.*)?)?")
 _SPLITS_WITHIN = 3
 
-Parts = tuple[str, ...]
+type Parts = tuple[str, ...]
 
 
 class _Leaf(NamedTuple):
@@ -28,7 +28,7 @@ class _Leaf(NamedTuple):
     """The names that lead to it, less those already taken for a wrapper, domain or split."""
 
 
-Tree = list[_Leaf]
+type Tree = list[_Leaf]
 
 
 def read_folder(root: Path, query: Query) -> Domain:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from da_data.domain import Domain, Skipped
 from da_data.errors import DataError
@@ -21,7 +21,7 @@ from da_data.splits import role_of
 if TYPE_CHECKING:
     from datasets import Dataset
 
-Data: TypeAlias = "str | os.PathLike[str] | Dataset | Domain"
+type Data = str | os.PathLike[str] | Dataset | Domain
 
 _NEEDS = {
     "config": "is not on the Hub",

@@ -20,7 +20,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _IMAGE_FOLDER = re.compile(r"im(?:a?g|age)|photo|picture", re.IGNORECASE)
 _NEARLY_ALL = 0.9
 
-File = tuple[str, tuple[str, ...]]
+type File = tuple[str, tuple[str, ...]]
 """A path, and the names of the folders that hold it."""
 
 

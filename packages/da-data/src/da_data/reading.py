@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +13,7 @@ from numpy.typing import NDArray
 
 from da_data.domain import Domain
 
-T = TypeVar("T")
-Decoder = Callable[[str | bytes], NDArray[np.uint8]]
+type Decoder = Callable[[str | bytes], NDArray[np.uint8]]
 """From a path or a file's contents to [height, width, channels]; raises ValueError if it can't."""
 
 # Under this size, Python's share of the work outweighs Pillow's, and threads only get in the way.
@@ -27,7 +25,7 @@ def workers() -> int:
     return max(2, min(16, torch.get_num_threads()))
 
 
-def read_each(
+def read_each[T](
     domain: Domain, read: Callable[[str | bytes], T], indices: Sequence[int] | None = None
 ) -> Iterator[T | ValueError | OSError]:
     """`read` of each image in order, or the error that it raised. Memory stays bounded."""

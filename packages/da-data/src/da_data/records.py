@@ -9,7 +9,7 @@ from da_data.errors import DataError
 from da_data.files import named_like_an_image
 from da_data.listings import read_text
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def json_table(file: Path) -> Table:

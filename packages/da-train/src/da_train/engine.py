@@ -20,8 +20,8 @@ from da_train.optimizers import Optimization, Optimizers
 from da_train.progress import progress_bar
 from da_train.runtime import Runtime
 
-Tensors = Mapping[str, Tensor]
-BatchSource = Callable[[range, Sequence[str]], Iterable[Tensors]]
+type Tensors = Mapping[str, Tensor]
+type BatchSource = Callable[[range, Sequence[str]], Iterable[Tensors]]
 """Gives one batch for each of the steps, holding at least the named views."""
 
 _LOG_ROWS = 100

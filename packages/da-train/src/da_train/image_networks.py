@@ -14,7 +14,7 @@ from da_train.method import Pace, Task
 LARGEST_SIDE = 64
 GAN = Pace(rate=0.5, momentum=0.5)
 
-Shape = tuple[int, int, int]
+type Shape = tuple[int, int, int]
 
 
 def small_image_shape(task: Task, method: str) -> Shape:

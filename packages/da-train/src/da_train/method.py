@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,7 +14,7 @@ from da_train.errors import TrainingError
 View = Literal["source", "source_plain", "target", "target_strong", "shots"]
 Regime = Literal["scratch", "frozen", "fine-tuning"]
 """What trains: a new network, a layer over a pretrained backbone, or that backbone too."""
-Presets = Mapping[Regime, Mapping[str, Any]]
+type Presets = Mapping[Regime, Mapping[str, Any]]
 Share = Annotated[float, "from 0 to 1"]
 
 
@@ -106,10 +106,7 @@ class TrainingSet(Protocol):
     def embed(self, network: nn.Module, domain: Literal["source", "target", "shots"]) -> Tensor: ...
 
 
-ConfigT = TypeVar("ConfigT")
-
-
-class Method(nn.Module, Generic[ConfigT]):
+class Method[ConfigT](nn.Module):
     """A config, networks and a step.
 
     Every child module is a network that an `Update` can name. All state lives in parameters and

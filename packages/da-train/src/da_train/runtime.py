@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import PartialState, utils
@@ -12,8 +12,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from da_backbones import Device, Precision, exact_arithmetic, find_device, uses_bfloat16
 from da_train.errors import TrainingError
-
-T = TypeVar("T")
 
 # The others wait while the first downloads, solves or reports. NCCL's own limit is ten minutes.
 _LONGEST_WAIT = timedelta(days=7)
@@ -98,7 +96,7 @@ class Runtime:
             return flag
         return bool(utils.reduce(torch.tensor(float(flag), device=self.device), "sum"))
 
-    def on_main(self, action: Callable[[], T]) -> T:
+    def on_main[T](self, action: Callable[[], T]) -> T:
         """Run `action` on the main process alone; all get its result, or its error."""
         if self.processes == 1:
             return action()

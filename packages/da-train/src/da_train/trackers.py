@@ -9,7 +9,7 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from da_train.errors import TrainingError
 from da_train.runtime import Runtime
 
-Track = Callable[[dict[str, float], int], None]
+type Track = Callable[[dict[str, float], int], None]
 
 
 @contextmanager

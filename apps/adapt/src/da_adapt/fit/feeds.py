@@ -36,7 +36,7 @@ from da_train import Runtime
 _RESIDENT_BYTES_A_DOMAIN = 256 * 2**20
 _FEATURES_A_BATCH = 4096
 
-PixelMemo = dict[tuple[Preprocessing, tuple[bytes, ...]], Tensor]
+type PixelMemo = dict[tuple[Preprocessing, tuple[bytes, ...]], Tensor]
 """Decoded domains. A caller that makes many runs on the same data can pass one to all."""
 
 

@@ -16,7 +16,7 @@ from da_train.selection import Predictions
 _WATCHED_IMAGES, _WATCHED_STREAMED_IMAGES = 400, 64
 _SOURCE_IMAGES, _SOURCE_STREAMED_IMAGES = 2_000, 250
 
-Seen = Callable[[str, Tensor], tuple[Tensor, Tensor]]
+type Seen = Callable[[str, Tensor], tuple[Tensor, Tensor]]
 """From a role and positions in it to their embeddings and logits."""
 
 

@@ -76,7 +76,8 @@ def read_answers(sitting: Sitting, file: Path) -> Answers:
         raise UsageError(f"{file} is a workbook; save it as CSV")
     if file.suffix.lower() in (".html", ".htm"):
         raise UsageError(f"{file} is the page; give the CSV file that its `Save labels` writes")
-    finder, answers, named = _Finder(sitting.pictures, file.parent), Answers(), set[str]()
+    finder, named = _Finder(sitting.pictures, file.parent), set[str]()
+    answers: Answers = {}
     for path, text in read_as_written(file):
         if (image := finder.id_of(path)) is None:
             raise UsageError(f"{file} names {path!r}, which is not an image of this run's target")

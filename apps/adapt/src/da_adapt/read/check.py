@@ -12,9 +12,9 @@ from da_data import Data, DataError, Domain, load_domain, match_classes, shared_
 
 def check(
     source: Data,
-    target: "Data | None",
-    shots: "Data | None",
-    test: "Data | None",
+    target: Data | None,
+    shots: Data | None,
+    test: Data | None,
     sheet: Path | None = None,
 ) -> Iterator[str]:
     if sheet:

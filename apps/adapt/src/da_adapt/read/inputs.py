@@ -52,9 +52,7 @@ class Inputs:
     """How many test images were left out, as training sees them with their labels."""
 
     @classmethod
-    def load(
-        cls, source: Data, target: "Data | None", shots: "Data | None", test: "Data | None"
-    ) -> Self:
+    def load(cls, source: Data, target: Data | None, shots: Data | None, test: Data | None) -> Self:
         # All are found before any is read through, so that a mistyped path fails at once.
         found = cls(
             load_domain(source),

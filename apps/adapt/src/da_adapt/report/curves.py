@@ -11,7 +11,7 @@ from da_adapt.report.colours import ADAPTED, BASELINE, SOURCE, TARGET, class_col
 
 _MOST_CLASSES = 10
 
-Snapshots = dict[int, dict[str, Tensor]]
+type Snapshots = dict[int, dict[str, Tensor]]
 
 
 def behaviour(outcome: Outcome) -> list[Chart]:

@@ -23,7 +23,7 @@ EMBEDDED = 10_000
 MAPPED, MAPPED_IN_A_FRAME = 300, 180
 """How many embeddings a domain are kept of the finished model, and of each snapshot."""
 
-View = dict[str, Tensor]
+type View = dict[str, Tensor]
 """A model's `ROLE_embeddings`, `ROLE_labels` and `ROLE_confidence` for a few fixed images."""
 
 

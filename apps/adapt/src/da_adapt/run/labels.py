@@ -11,7 +11,7 @@ from da_data import class_key
 
 LABELS = "labels.json"
 
-Answers = dict[str, str]
+type Answers = dict[str, str]
 """By the image's id, in the order given: a class, or one of the `NoClass` answers."""
 
 

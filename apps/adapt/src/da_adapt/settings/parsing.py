@@ -11,7 +11,7 @@ from da_adapt.errors import UsageError
 from da_adapt.settings.sections import Sections
 from da_train import Share
 
-Given = Mapping[str, Any]
+type Given = Mapping[str, Any]
 """Values by `KEY` or `SECTION.KEY`."""
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

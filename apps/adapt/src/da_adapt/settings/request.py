@@ -23,7 +23,7 @@ from da_train.solvers import SOLVERS, Solver
 
 AUTO, AUTO_SOLVED, AUTO_TRAINED = "auto", "align", "teacher"
 SOLVED_BASELINE = "probe"
-Names = str | Sequence[str]
+type Names = str | Sequence[str]
 
 
 @dataclass(frozen=True)

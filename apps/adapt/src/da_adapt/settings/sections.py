@@ -77,7 +77,7 @@ class Settings:
         return sections
 
 
-Sections = dict[str, type[Any]]
+type Sections = dict[str, type[Any]]
 """Each section's name and dataclass."""
 
 OF_A_RUN: Sections = {"computation": Computation, "judging": Judging, "housekeeping": Housekeeping}

@@ -7,7 +7,7 @@ from da_adapt.errors import UsageError
 from da_adapt.settings.parsing import convert
 from da_data import match_classes, some
 
-Shares = str | Mapping[str, float]
+type Shares = str | Mapping[str, float]
 
 
 def class_shares(shares: Shares, source_counts: Mapping[str, int]) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -34,10 +34,8 @@ _ANCHORS: dict[str, list[tuple[str, ...]]] = {
     "target": [("shots",)],
 }
 
-ConfigT = TypeVar("ConfigT", bound=DSNEConfig)
 
-
-class DSNEBase(Method[ConfigT]):
+class DSNEBase[ConfigT: DSNEConfig](Method[ConfigT]):
     views: ClassVar[tuple[View, ...]] = ("source", "shots")
 
     @property

@@ -6,7 +6,7 @@ unperturbed target. The paper's instance normalisation of the input is an option
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -35,10 +35,7 @@ class VADAConfig:
     """Of the discriminator's hidden layers."""
 
 
-ConfigT = TypeVar("ConfigT", bound=VADAConfig)
-
-
-class VADABase(Method[ConfigT]):
+class VADABase[ConfigT: VADAConfig](Method[ConfigT]):
     def build(self) -> None:
         super().build()
         self.discriminator = Discriminator(self.task.embedding_size, self.config.width)

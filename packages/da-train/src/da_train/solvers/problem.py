@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -45,10 +45,7 @@ class Solution:
     """What the data could not settle: a sentence each, by name."""
 
 
-ConfigT = TypeVar("ConfigT")
-
-
-class Solver(Generic[ConfigT]):
+class Solver[ConfigT]:
     """Fits a head to frozen features, all at once and without the training engine."""
 
     Config: ClassVar[type[Any]]
