@@ -6,7 +6,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from da_adapt.ship.card import card_text, write_card
-from ship.untrained import untrained, untrained_mixture
+from ship.untrained import untrained, untrained_solved
 
 INFO = {
     "method": "tpn",
@@ -56,7 +56,7 @@ def test_a_licence_that_the_hub_does_not_know_goes_by_name(model):
 
 
 def test_the_text_gives_the_licence_and_the_meaning_of_a_confidence():
-    solved = card_text(untrained_mixture("test_resnet", info={"algorithm": "align"}).config)
+    solved = card_text(untrained_solved("test_resnet", info={"algorithm": "align"}).config)
     assert "(licence: apache-2.0)" in solved
     assert "estimates the probability that the label is right" in solved
     assert "not calibrated" in card_text(untrained(info={"algorithm": "tpn"}).config)

@@ -11,7 +11,7 @@ from torch import nn
 from da_adapt.errors import UsageError
 from da_adapt.ship.export import ExportError, export_onnx
 from da_backbones import Preprocessing
-from ship.untrained import untrained, untrained_mixture
+from ship.untrained import untrained, untrained_solved
 
 CLASSES = ["=1+1", "café", 'a "b"']
 
@@ -27,7 +27,7 @@ CLASSES = ["=1+1", "café", 'a "b"']
     ],
 )
 def test_the_file_alone_gives_torchs_probabilities(backbone, options, pictures, tmp_path):
-    make = untrained_mixture if options is None else untrained
+    make = untrained_solved if options is None else untrained
     model, path = make(backbone, CLASSES, **options or {}), tmp_path / "model.onnx"
     assert export_onnx(model, path) < 1e-4
     assert list(tmp_path.iterdir()) == [path]

@@ -5,9 +5,9 @@ import torch
 from da_backbones import (
     Architecture,
     Classifier,
+    DirectionHead,
     Encoder,
     LinearHead,
-    MixtureHead,
     PrototypeHead,
     default_preprocessing,
 )
@@ -33,16 +33,15 @@ def untrained(backbone="lenet", classes=CLASSES, info=None, seed=0, module=None,
 
 
 @torch.no_grad()
-def untrained_mixture(backbone, classes=CLASSES, info=None, size=32):
+def untrained_solved(backbone, classes=CLASSES, info=None, size=32):
     """As a solver leaves it: a head on the bare features."""
     torch.manual_seed(0)
     encoder = Encoder(Architecture(backbone, None), default_preprocessing(backbone, size))
     width = encoder.embedding.size
-    head = MixtureHead((width // 4, width - width // 4), 5, 3, len(classes))
+    head = DirectionHead((width // 4, width - width // 4), 5, len(classes))
     for parameter in head.parameters():
         parameter.normal_()
-    head.centres.div_(width)
-    head.log_votes.copy_(head.log_votes.log_softmax(0))
+    head.centre.div_(width)
     return Classifier(encoder, head, classes, info)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from da_backbones import BACKBONES, DEFAULT_BACKBONE
 from da_train import TrainingError
-from da_train.solvers import Align, Probe, Problem
+from da_train.solvers import Align, Probe, Problem, to_ask
 from solvers.clouds import Clouds
 
 TWO_OF_FIVE = [100, 100, 0, 0, 0]
@@ -126,3 +126,38 @@ def test_scant_data_still_gives_probabilities(solver, change):
 def test_constants_that_cannot_work_are_refused():
     with pytest.raises(TrainingError, match="rounds must be more than zero"):
         Align.Config(rounds=0)
+
+
+def test_unrelated_images_do_not_pull_the_adaptation():
+    clouds = Clouds(width=256, noise=1.2, shift=1)
+    problem, (junk, _) = clouds.problem(), Clouds(width=256, seed=1).draw("source", 12)
+    mixed = replace(problem, target=torch.cat([problem.target, junk]))
+    rows, _ = clouds.draw("target")
+    clean, guarded, pulled = (
+        solution.head(rows).exp()
+        for solution in (align(problem), align(mixed), align(mixed, stray_beyond=1e6))
+    )
+    assert (guarded - clean).abs().mean() < (pulled - clean).abs().mean() / 3
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_the_first_few_labels_do_no_harm(count):
+    clouds = Clouds(classes=10, noise=1.1, shift=1)
+    problem = clouds.problem()
+    labels, before = torch.arange(400) // 40, align(problem)
+    rows = before.embed(problem.target, "target")
+    asked = to_ask(rows, before.head(problem.target).exp(), [], count)
+    after = align(replace(problem, shots=problem.target[asked], shot_labels=labels[asked]))
+    assert clouds.score(after, 1000)[0] > clouds.score(before, 1000)[0] - 0.015
+
+
+def test_answers_that_contradict_the_clusters_lower_the_confidence():
+    clouds = Clouds()
+    problem, (shots, labels) = clouds.problem(), clouds.draw("target", 60)
+    slipped = torch.where(torch.arange(300) % 4 == 0, (labels + 1) % 5, labels)
+    clean, noisy = (
+        clouds.score(align(replace(problem, shots=shots, shot_labels=answers)))[1]
+        for answers in (labels, slipped)
+    )
+    assert clean > 0.95
+    assert noisy == pytest.approx(0.75, abs=0.1)

@@ -12,9 +12,9 @@ from da_backbones.errors import ImageError, ModelError
 from da_backbones.familiarity import Familiarity
 from da_backbones.files import replacing, tensor_bytes, weights_hash, write_atomically
 from da_backbones.heads import (
+    DirectionHead,
     Head,
     LinearHead,
-    MixtureHead,
     PrototypeHead,
     PrototypeSet,
     unit_blocks,
@@ -56,13 +56,13 @@ __all__ = [
     "Backbone",
     "Classifier",
     "Device",
+    "DirectionHead",
     "Encoder",
     "Familiarity",
     "Head",
     "ImageError",
     "ImageSource",
     "LinearHead",
-    "MixtureHead",
     "ModelError",
     "Precision",
     "Prediction",

@@ -1,47 +1,54 @@
 """How unlike the images that a model was fitted to a new image is."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
-_FAMILIAR_SHARE, _MOST_DIRECTIONS = 0.98, 32
+from da_backbones.heads import unit_blocks
+
+_STEEPNESS = 10
 
 
 class Familiarity(nn.Module):
-    """Scores an embedding from 0 to 1 by its distance from the subspace of the known ones.
+    """Scores an embedding from 0 to 1. It is over a half if either of two things is so.
 
-    One known image in fifty scores over a half.
+    The image is far from both domains' centres; or it lies in a direction from the target's
+    centre in which the images suit none of the classes.
     """
 
-    mean: Tensor
-    directions: Tensor
-    radius: Tensor
+    whitening: Tensor
+    """Scaled so that a distance of one is far."""
+    centres: Tensor
+    """The source's, then the target's, already whitened."""
+    weight: Tensor
+    bias: Tensor
 
-    def __init__(self, size: int, rank: int):
+    def __init__(self, blocks: Sequence[int]):
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("directions", torch.zeros(size, rank))
-        self.register_buffer("radius", torch.ones(()))
+        self.blocks, size = tuple(blocks), sum(blocks)
+        shapes = {"whitening": (size, size), "centres": (2, size), "weight": (size,), "bias": ()}
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
 
     @classmethod
-    def fit(cls, known: Tensor) -> Self:
-        count, size = known.shape
-        fitted = cls(size, rank := min(_MOST_DIRECTIONS, count // 10, size // 4))
-        fitted.mean.copy_(known.mean(0))
-        centred = known - fitted.mean
-        fitted.directions.copy_(torch.linalg.eigh(centred.T @ centred)[1][:, size - rank :])
-        fitted.radius.copy_(fitted._distance(known).quantile(_FAMILIAR_SHARE) + 1e-6)
-        return fitted
+    def of(cls, blocks: Sequence[int], **tensors: Tensor) -> Self:
+        familiarity = cls(blocks)
+        familiarity.load_state_dict(tensors)
+        return familiarity
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        odds: Tensor = (self._distance(embeddings) / self.radius) ** 4
-        return odds / (1 + odds)
+        rows = unit_blocks(embeddings, self.blocks) @ self.whitening
+        far = _STEEPNESS * nearest_squared(rows, self.centres).log()
+        unsuited = normalize(rows - self.centres[1]) @ self.weight + self.bias
+        return torch.maximum(far, unsuited).sigmoid()
 
     def describe(self) -> dict[str, Any]:
-        return {"size": len(self.mean), "rank": self.directions.shape[1]}
+        return {"blocks": list(self.blocks)}
 
-    def _distance(self, embeddings: Tensor) -> Tensor:
-        centred = embeddings - self.mean
-        distance: Tensor = (centred - centred @ self.directions @ self.directions.T).norm(dim=1)
-        return distance
+
+def nearest_squared(rows: Tensor, centres: Tensor) -> Tensor:
+    """Each row's squared distance from the nearest of a few centres."""
+    return torch.stack([(rows - centre).square().sum(1) for centre in centres]).amin(0)

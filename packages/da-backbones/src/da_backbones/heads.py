@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 
 from da_backbones.errors import ModelError
 
@@ -60,40 +60,37 @@ class PrototypeHead(nn.Module):
         return {"type": "prototypes", "use": self.use, "temperature": self.temperature}
 
 
-class MixtureHead(nn.Module):
-    """A weighted vote of linear classifiers over frozen features. Its logits are log-probabilities.
+class DirectionHead(nn.Module):
+    """A linear classifier over frozen features. Its logits are log-probabilities.
 
-    Each block of the features is scaled to length one. Then each member scores the direction
-    from its own centre to the image, in the whitened space that all members share.
+    Each block of the features is scaled to length one. Then it scores the direction from a
+    domain's centre to the image, in a whitened space.
     """
 
-    def __init__(self, blocks: Sequence[int], width: int, members: int, num_classes: int):
+    def __init__(self, blocks: Sequence[int], width: int, num_classes: int):
         super().__init__()
         self.blocks = tuple(blocks)
 
         def empty(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(shape), requires_grad=False)
 
-        self.whitening, self.centres = empty(sum(blocks), width), empty(members, width)
-        self.weight, self.bias = empty(members, num_classes, width), empty(members, num_classes)
-        self.log_votes = empty(members)
+        self.whitening, self.centre = empty(sum(blocks), width), empty(width)
+        self.weight, self.bias = empty(num_classes, width), empty(num_classes)
 
     @classmethod
     def of(cls, blocks: Sequence[int], **tensors: Tensor) -> Self:
-        members, num_classes, width = tensors["weight"].shape
-        head = cls(blocks, width, members, num_classes)
+        num_classes, width = tensors["weight"].shape
+        head = cls(blocks, width, num_classes)
         head.load_state_dict(tensors)
         return head
 
     def forward(self, features: Tensor) -> Tensor:
-        whitened = unit_blocks(features, self.blocks) @ self.whitening
-        directions = normalize(whitened - self.centres[:, None], dim=2)
-        logits: Tensor = directions @ self.weight.mT + self.bias[:, None]
-        return (logits.log_softmax(2) + self.log_votes[:, None, None]).logsumexp(0)
+        directions = normalize(unit_blocks(features, self.blocks) @ self.whitening - self.centre)
+        logits: Tensor = linear(directions, self.weight, self.bias)
+        return logits.log_softmax(1)
 
     def describe(self) -> dict[str, Any]:
-        members, width = self.centres.shape
-        return {"type": "mixture", "blocks": list(self.blocks), "width": width, "members": members}
+        return {"type": "direction", "blocks": list(self.blocks), "width": len(self.centre)}
 
 
 def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
@@ -102,7 +99,7 @@ def unit_blocks(features: Tensor, blocks: Sequence[int]) -> Tensor:
     return torch.cat(parts, 1).mul(len(parts) ** -0.5)
 
 
-Head = LinearHead | LogitsHead | PrototypeHead | MixtureHead
+Head = LinearHead | LogitsHead | PrototypeHead | DirectionHead
 
 
 def empty_head(description: dict[str, Any], embedding_size: int, num_classes: int) -> Head:
@@ -116,9 +113,8 @@ def empty_head(description: dict[str, Any], embedding_size: int, num_classes: in
     if description["type"] == "prototypes":
         means = torch.zeros(num_classes, embedding_size)
         return PrototypeHead(means, means, means, description["use"], description["temperature"])
-    if description["type"] == "mixture":
+    if description["type"] == "direction":
         if sum(description["blocks"]) != embedding_size:
             raise ValueError(f"the head's `blocks` must add up to {embedding_size} features")
-        blocks, width, members = (description[key] for key in ("blocks", "width", "members"))
-        return MixtureHead(blocks, width, members, num_classes)
+        return DirectionHead(description["blocks"], description["width"], num_classes)
     raise ModelError(f"unknown head {description['type']!r}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from da_adapt.fit.familiarity import with_familiarity
+from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.fitted import Fitted
 from da_adapt.fit.plan import Planned
@@ -90,7 +90,9 @@ class Fitter:
             notes: dict[str, Any] = {"log": [], "doubts": {}, "shares": None} | fitted.notes
             notes["seconds"] = round(time.perf_counter() - started, 1)
             model = self._classifier(one, fitted.encoder(encoder), fitted, inputs)
-            runtime.on_main(partial(self._save, one.name, model, *fitted.outputs(feed), notes))
+            runtime.on_main(
+                partial(self._save, one.name, model, *fitted.outputs(feed), feed.labels, notes)
+            )
         return fitted
 
     def _save(
@@ -99,9 +101,11 @@ class Fitter:
         model: Classifier,
         outputs: Outputs,
         embeddings: dict[str, Tensor],
+        labels: dict[str, Tensor],
         notes: dict[str, Any],
     ) -> None:
-        model.familiarity, outputs = with_familiarity(outputs, embeddings, embeddings)
+        known = problem_of(embeddings, labels, len(model.classes))
+        model.familiarity, outputs = with_familiarity(outputs, embeddings, known)
         candidate = SavedRun.load(self.folder.path).candidates[name]
         candidate.save(model.config, model.state_dict(), outputs, embeddings, notes)
 

@@ -8,15 +8,33 @@ from torch import Tensor
 
 from da_adapt.run.candidate import Outputs
 from da_backbones import Familiarity
+from da_train.solvers import Problem, fit_familiarity
 
-_KNOWN, _SCORED = ("source", "target", "shots"), ("target", "test", "other")
+_SCORED = ("target", "test", "other")
+
+
+def problem_of(
+    embeddings: Mapping[str, Tensor], labels: Mapping[str, Tensor], num_classes: int
+) -> Problem:
+    """From a candidate's saved embeddings, and the labels of each whole domain."""
+    shots = embeddings.get("shots")
+    return Problem(
+        embeddings["source"],
+        labels["source"][embeddings["source_positions"]],
+        num_classes,
+        embeddings.get("target"),
+        shots,
+        None if shots is None else labels["shots"][: len(shots)],
+        tuple(embeddings["blocks"].tolist()) if "blocks" in embeddings else (),
+        embeddings.get("names"),
+    )
 
 
 @torch.no_grad()
 def with_familiarity(
-    outputs: Outputs, embeddings: Mapping[str, Tensor], known: Mapping[str, Tensor]
+    outputs: Outputs, embeddings: Mapping[str, Tensor], known: Problem
 ) -> tuple[Familiarity, Outputs]:
-    """Fitted to the training roles of `known`, with its scores for `embeddings` in `outputs`."""
-    familiarity = Familiarity.fit(torch.cat([known[role] for role in _KNOWN if role in known]))
+    """Fitted to the images of `known`, with its scores for `embeddings` in `outputs`."""
+    familiarity = fit_familiarity(known)
     scores = {role: familiarity(embeddings[role]) for role in _SCORED if role in embeddings}
     return familiarity, replace(outputs, unfamiliar=scores)

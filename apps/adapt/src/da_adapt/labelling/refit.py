@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from da_adapt.fit.familiarity import with_familiarity
+from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.fitted import view_of
 from da_adapt.judge.metrics import paired_difference
 from da_adapt.run.candidate import MAPPED, Candidate, Outputs
@@ -41,6 +42,11 @@ class Learner:
         return {image: at for at, image in reversed(list(enumerate(ids)))}
 
     def refit(self, answers: Answers) -> Refit:
+        (problem, classes), kind = self._problem(answers), SOLVERS[AUTO_SOLVED]
+        settings = self.base.settings["method"] if self.base.algorithm == AUTO_SOLVED else {}
+        return Refit(kind(kind.Config(**settings)).solve(problem), classes)
+
+    def _problem(self, answers: Answers) -> tuple[Problem, tuple[str, ...]]:
         run, rows = self.run, self.base.embeddings
         told = {image: x for image, x in answers.items() if x not in run.no_class}
         known = run.record["classes"]
@@ -48,29 +54,20 @@ class Learner:
         added, number = len(classes) - len(known), {name: i for i, name in enumerate(classes)}
         shots = rows["target"][[self.positions[image] for image in told]]
         labels = torch.tensor([number[name] for name in told.values()], dtype=torch.long)
-        if "shots" in rows and (earlier := run.labels("shots")) is not None:
-            shots = torch.cat([rows["shots"], shots])
-            labels = torch.cat([earlier[: len(rows["shots"])], labels])
-        source_labels, names = run.labels("source"), rows.get("names")
-        assert source_labels is not None
-        shares = run.shares_given(answers)
-        problem = Problem(
-            rows["source"],
-            source_labels[rows["source_positions"]],
-            len(classes),
-            target=rows["target"][self.run.of_a_class(answers)],
+        whole = {role: x for role in ("source", "shots") if (x := run.labels(role)) is not None}
+        given, shares = problem_of(rows, whole, len(classes)), run.shares_given(answers)
+        if given.shots is not None and given.shot_labels is not None:
+            shots, labels = torch.cat([given.shots, shots]), torch.cat([given.shot_labels, labels])
+        problem = replace(
+            given,
+            target=rows["target"][run.of_a_class(answers)],
             shots=shots if len(shots) else None,
             shot_labels=labels if len(shots) else None,
-            blocks=tuple(rows["blocks"].tolist()) if "blocks" in rows else (),
-            names=None
-            if names is None
-            else torch.cat([names, names.new_zeros(added, names.shape[1])]),
+            names=None if given.names is None else pad(given.names, (0, 0, 0, added)),
             shares=None if shares is None else torch.tensor(shares),
             seed=run.seed,
         )
-        kind = SOLVERS[AUTO_SOLVED]
-        settings = self.base.settings["method"] if self.base.algorithm == AUTO_SOLVED else {}
-        return Refit(kind(kind.Config(**settings)).solve(problem), classes)
+        return problem, classes
 
     def held_out_right(self, answers: Answers) -> Tensor:
         """For each image with a class, whether a refit without its label gets it right."""
@@ -102,7 +99,7 @@ class Learner:
 
         watched = {role: base.outputs.final[f"{role}_positions"] for role in predictions}
         final = view_of(watched, seen, MAPPED) | {f"{r}_positions": at for r, at in watched.items()}
-        known = rows | {"target": rows["target"][self.run.of_a_class(answers)]}
+        known, _ = self._problem(answers)
         familiarity, outputs = with_familiarity(Outputs(predictions, final), rows, known)
 
         weights = {k: t for k, t in base.own_weights().items() if k.startswith("encoder.")}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from da_adapt.fit.familiarity import with_familiarity
+from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.fitted import Fitted, final_view
 from da_adapt.fit.look import look_at
@@ -79,7 +79,8 @@ def retrain(run: SavedRun, base: Candidate, inputs: Inputs, answers: Answers) ->
         return rows, head(rows)
 
     outputs, embeddings = replace(fitted, feed=None, final=final_view(whole, seen)).outputs(whole)
-    known = embeddings | {"target": embeddings["target"][run.of_a_class(answers)]}
+    of_a_class = embeddings | {"target": embeddings["target"][run.of_a_class(answers)]}
+    known = problem_of(of_a_class, whole.labels, len(inputs.source.classes))
     familiarity, outputs = with_familiarity(outputs, embeddings, known)
     info = storage.read_config(base.path).info | {"algorithm": algorithm.name}
     info["teaching_labels"] = len(answers)

@@ -30,7 +30,7 @@ _HEADS = {
     "linear": "linear",
     "logits": "the network's own",
     "prototypes": "nearest prototype",
-    "mixture": "a vote of linear heads",
+    "direction": "a linear head over whitened features",
 }
 _HUB_LICENCES = ("apache-2.0", "mit", "bsd-3-clause", "cc-by-4.0", "cc-by-nc-4.0", "unknown")
 """The Hub refuses a card with a `license` that it does not know, so any other goes by name."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from da_train.solvers.align import Align
 from da_train.solvers.asking import to_ask
+from da_train.solvers.familiar import fit_familiarity
 from da_train.solvers.probe import Probe, held_out_accuracy
 from da_train.solvers.problem import Problem, Solution, Solver
 
@@ -16,6 +17,7 @@ __all__ = [
     "Problem",
     "Solution",
     "Solver",
+    "fit_familiarity",
     "held_out_accuracy",
     "to_ask",
 ]

@@ -1,18 +1,21 @@
 """The default over frozen features. docs/field.md gives its objective and its results."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from da_backbones import MixtureHead, unit_blocks
-from da_train.solvers.calibration import likeliest_scale, scale_for_confidence
+from da_backbones import DirectionHead, unit_blocks
+from da_train.solvers.calibration import likeliest_scale, mean_confidence, scale_for_confidence
 from da_train.solvers.constants import AlignConfig
 from da_train.solvers.domains import Domains
 from da_train.solvers.probe import Probe
 from da_train.solvers.problem import Problem, Solution, Solver
-from da_train.solvers.reading import aligned_scores, log_shares, read
+from da_train.solvers.reading import Reading, aligned_scores, log_shares, read
 from da_train.solvers.shares import Estimate, estimate_shares
 
-_WORTH_SAYING = 0.2
+_WORTH_SAYING, _FOLDS, _HALF_BELIEVED = 0.2, 5, 50
 
 
 class Align(Solver[AlignConfig]):
@@ -26,36 +29,35 @@ class Align(Solver[AlignConfig]):
             return Probe().solve(problem)
         config = self.config
         domains = Domains.of(problem, config)
-        doubts: dict[str, str] = {}
+        labelled, doubts = len(domains.answers), dict[str, str]()
+        heard = labelled / (labelled + config.source_images)
         if problem.shares is None:
             estimate = estimate_shares(domains, config, problem.seed)
             # No class becomes impossible for want of an image.
             shares = estimate.shares.lerp(domains.source_shares, 1 / (len(estimate.counted) + 1))
-            labelled = len(domains.answers)
-            start = aligned_scores(domains, shares, config)
-            reading = read(
-                domains, start, shares, config, labelled / (labelled + config.source_images)
-            )
-            witnesses, doubts = (
-                [start.argmax(1), estimate.aligned, estimate.counted],
-                _doubts(estimate, domains),
-            )
+            freedom, witnesses = heard, [estimate.aligned, estimate.counted]
+            doubts = _doubts(estimate, domains)
         else:
-            start = aligned_scores(domains, problem.shares, config)
-            reading, witnesses = read(domains, start, problem.shares, config), [start.argmax(1)]
+            shares, freedom, witnesses = problem.shares, 0, []
+        start = aligned_scores(domains, shares, config)
+        read_with = partial(read, domains, start, shares, config, freedom)
+        reading = read_with()
 
         sharpness = likeliest_scale(reading.scores, reading.labels)
         logits = reading.logits(sharpness)
-        agreed = torch.stack(witnesses) == logits.argmax(1)
-        scale = scale_for_confidence(logits, (int(agreed.sum()) + 1) / (agreed.numel() + 2))
+        agreed = torch.stack([start.argmax(1), *witnesses]) == logits.argmax(1)
+        confidence = (int(agreed.sum()) + 1) / (agreed.numel() + 2)
+        if labelled >= _FOLDS:
+            checked = _checked_scale(read_with, sharpness, domains.answers)
+            confidence += heard * (mean_confidence(checked * logits) - confidence)
+        scale = scale_for_confidence(logits, confidence)
         target = domains.target
-        head = MixtureHead.of(
+        head = DirectionHead.of(
             problem.widths,
             whitening=domains.basis @ target.whitening,
-            centres=((target.mean - reading.offset) @ target.whitening)[None],
-            weight=scale * sharpness * reading.weight.T[None],
-            bias=scale * (sharpness * reading.bias + log_shares(reading.shares))[None],
-            log_votes=torch.zeros(1),
+            centre=(target.mean - reading.offset) @ target.whitening,
+            weight=scale * sharpness * reading.weight.T,
+            bias=scale * (sharpness * reading.bias + log_shares(reading.shares)),
         )
 
         def embed(features: Tensor, role: str) -> Tensor:
@@ -65,6 +67,16 @@ class Align(Solver[AlignConfig]):
             return target.directions(rows, reading.offset)
 
         return Solution(head, reading.shares, embed, doubts)
+
+
+def _checked_scale(read_with: Callable[..., Reading], sharpness: float, answers: Tensor) -> float:
+    """The factor on the logits that the answers bear out, when each is held out of the fit."""
+    positions = torch.arange(len(answers))
+    folds = [positions % _FOLDS == fold for fold in range(_FOLDS)]
+    logits = [read_with(positions[~held]).logits(sharpness)[positions[held]] for held in folds]
+    scale = likeliest_scale(torch.cat(logits), torch.cat([answers[held] for held in folds]))
+    # A few answers are chosen for being hard, and alone they would make the model too unsure.
+    return float(scale ** (len(answers) / (len(answers) + _HALF_BELIEVED)))
 
 
 def _doubts(estimate: Estimate, domains: Domains) -> dict[str, str]:

@@ -22,7 +22,7 @@ def to_ask(
     pool = order[~torch.isin(order, known)][:_POOL]
     rows, told = normalize(embeddings[pool].float()), normalize(embeddings[known].float())
     first, second = probabilities[pool].topk(2).values.T
-    doubt = (1 - first + second).square() + 1e-6
+    doubt = 1 - first + second + 1e-6
 
     # What is still unknown of the errors, as their covariance.
     unknown = rows @ torch.linalg.solve(told.T @ told / _NOISE + torch.eye(rows.shape[1]), rows.T)

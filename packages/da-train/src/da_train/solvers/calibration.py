@@ -20,10 +20,14 @@ def likeliest_scale(scores: Tensor, labels: Tensor) -> float:
 
 def scale_for_confidence(logits: Tensor, confidence: float) -> float:
     """The factor on the logits under which the likeliest classes have this mean probability."""
-    return _least(lambda scale: (scale * logits).softmax(1).amax(1).mean() >= confidence)
+    return _least(lambda scale: mean_confidence(scale * logits) >= confidence)
 
 
-def _least(suffices: Callable[[float], Tensor]) -> float:
+def mean_confidence(logits: Tensor) -> float:
+    return float(logits.softmax(1).amax(1).mean())
+
+
+def _least(suffices: Callable[[float], Tensor | bool]) -> float:
     low, high = 1e-3, 1e4
     for _ in range(16):
         middle = math.sqrt(low * high)

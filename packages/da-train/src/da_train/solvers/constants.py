@@ -20,12 +20,14 @@ class AlignConfig:
     pull: Share = 0.5
     """The neighbours' part in an image's scores."""
     rounds: int = 5
+    stray_beyond: float = 4.0
+    """An image is left out if its squared distance from the rest is this many times the usual."""
     doubt_below: float = 0.1
     """The fit of the source's class shares, out of 1, at which they are half trusted."""
     steepness: float = 10.0
     """How fast that trust changes with the fit."""
 
     def __post_init__(self) -> None:
-        for name in ("shrinkage", "sharpness", "neighbours", "rounds"):
+        for name in ("shrinkage", "sharpness", "neighbours", "rounds", "stray_beyond"):
             if getattr(self, name) <= 0:
                 raise TrainingError(f"{name} must be more than zero")

@@ -1,6 +1,7 @@
 """The two domains, each centred and whitened by its own statistics."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -11,6 +12,7 @@ from da_backbones import unit_blocks
 from da_train.solvers.constants import AlignConfig
 from da_train.solvers.graph import Graph
 from da_train.solvers.problem import Problem
+from da_train.solvers.reach import Reach
 from da_train.solvers.spaces import class_means, leading_directions, second_moment, whitening
 
 # Limits on the cost. Neither changes the field suite's accuracy.
@@ -24,11 +26,14 @@ class Domain:
     mean: Tensor
     whitening: Tensor
 
-    def directions(self, rows: Tensor | None = None, offset: Tensor | float = 0) -> Tensor:
+    def directions(self, rows: Tensor | None = None, offset: Tensor | None = None) -> Tensor:
         """From the domain's centre, which lies `offset` short of its mean."""
-        return normalize(
-            ((self.rows if rows is None else rows) - self.mean + offset) @ self.whitening
-        )
+        whitened = self._whitened if rows is None else (rows - self.mean) @ self.whitening
+        return normalize(whitened if offset is None else whitened + offset @ self.whitening)
+
+    @cached_property
+    def _whitened(self) -> Tensor:
+        return (self.rows - self.mean) @ self.whitening
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,9 @@ class Domains:
     source: Domain
     labels: Tensor
     target: Domain
-    """The labelled target images, if there are any, are its first rows."""
+    """The labelled target images, if there are any, are its first rows. Strays are left out."""
+    target_features: Tensor
+    """Of the same images, before the projection."""
     answers: Tensor
     graph: Graph
     source_shares: Tensor
@@ -55,7 +62,8 @@ class Domains:
     def of(cls, problem: Problem, config: AlignConfig) -> Self:
         classes, labels = problem.num_classes, problem.source_labels
         answers = labels[:0] if problem.shot_labels is None else problem.shot_labels
-        old, new = (unit_blocks(r, problem.widths) for r in (problem.source, _target_rows(problem)))
+        old = unit_blocks(problem.source, problem.widths)
+        new = features = unit_blocks(_target_rows(problem), problem.widths)
         basis = leading_directions(
             second_moment(old) + second_moment(new), max(_WIDTH, 2 * classes)
         )
@@ -63,6 +71,9 @@ class Domains:
 
         covariance = second_moment(old - old.mean(0))
         source = Domain(old, old.mean(0), whitening(covariance, config.shrinkage))
+        stays = Reach.of(old, new, source.whitening, config.stray_beyond).holds(new)
+        stays[: len(answers)] = True
+        new = new[stays]
         own = len(new) / (len(new) + config.source_images * classes)
         covariance = covariance.lerp(second_moment(new - new.mean(0)), own)
         target = Domain(new, new.mean(0), whitening(covariance, config.shrinkage))
@@ -83,6 +94,7 @@ class Domains:
             source,
             labels,
             target,
+            features[stays],
             answers,
             Graph.of(target.directions(), config.neighbours),
             normalize((counts / len(old)).where(counts > 0, answered), 1, 0),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from da_backbones import MixtureHead, unit_blocks
+from da_backbones import DirectionHead, unit_blocks
 from da_train.solvers.calibration import likeliest_scale
 from da_train.solvers.problem import Problem, Solution, Solver
 from da_train.solvers.spaces import class_sums, shrunk
@@ -70,13 +70,12 @@ class Probe(Solver[ProbeConfig]):
         rows = unit_blocks(rows, blocks)
         ridge = Ridge.fit(rows, labels, problem.num_classes, self.config.ridge, weights)
         scale = likeliest_scale(ridge.held_out, ridge.held_out_labels)
-        head = MixtureHead.of(
+        head = DirectionHead.of(
             blocks,
             whitening=torch.eye(rows.shape[1]),
-            centres=torch.zeros(1, rows.shape[1]),
-            weight=scale * ridge.weight.T[None],
-            bias=scale * ridge.bias[None],
-            log_votes=torch.zeros(1),
+            centre=torch.zeros(rows.shape[1]),
+            weight=scale * ridge.weight.T,
+            bias=scale * ridge.bias,
         )
         shares = labels.bincount(minlength=problem.num_classes) / len(labels)
         return Solution(head, shares, lambda features, _: unit_blocks(features, blocks))

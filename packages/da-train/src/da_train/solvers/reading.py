@@ -10,7 +10,9 @@ from da_train.solvers.constants import AlignConfig
 from da_train.solvers.domains import Domains
 from da_train.solvers.spaces import shrunk, spread, standardised
 
-_NEVER, _TINY = -1e4, 1e-10
+_NEVER, _TINY, _STEPS = -1e4, 1e-10, 15
+_STIFFNESS = 0.3
+"""The penalty on the change that labels make. From 0.1 to 1, it hardly matters."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,15 @@ class Reading:
 
 def aligned_scores(domains: Domains, shares: Tensor, config: AlignConfig) -> Tensor:
     """What the source's classes and their names say of the target, once it is aligned."""
-    offset = shares @ domains.class_offsets
+    centre = domains.target.mean - shares @ domains.class_offsets
+    return with_names(source_scores(domains, shares, config), domains, centre)
+
+
+def source_scores(domains: Domains, shares: Tensor, config: AlignConfig) -> Tensor:
     weight, bias = _discriminants(
         domains.class_directions, domains.scatter, _present(domains, shares), config
     )
-    scores = domains.target.directions(offset=offset) @ weight + bias
-    return with_names(scores, domains, domains.target.mean - offset)
+    return domains.target.directions(offset=shares @ domains.class_offsets) @ weight + bias
 
 
 def with_names(scores: Tensor, domains: Domains, centre: Tensor) -> Tensor:
@@ -47,41 +52,55 @@ def with_names(scores: Tensor, domains: Domains, centre: Tensor) -> Tensor:
 
 
 def read(
-    domains: Domains, scores: Tensor, shares: Tensor, config: AlignConfig, freedom: float = 0
+    domains: Domains,
+    scores: Tensor,
+    shares: Tensor,
+    config: AlignConfig,
+    freedom: float = 0,
+    told: Tensor | None = None,
 ) -> Reading:
-    """Start from `scores`. With a `freedom` of 0 the shares stay; with 1 they follow the labels."""
-    given, labelled = shares, len(domains.answers)
-    answers = one_hot(domains.answers, len(shares)).float()
-    pull = torch.full([len(scores), 1], config.pull)
-    pull[:labelled] = 0
-    if labelled:
-        wanted = standardised(answers)
+    """Start from `scores`. With a `freedom` of 0 the shares stay; with 1 they follow the labels.
+
+    `told` holds the positions of the answers to use, if not all.
+    """
+    given, told = shares, torch.arange(len(domains.answers)) if told is None else told
+    answers = one_hot(domains.answers[told], len(shares)).float()
+    pull = torch.full([len(scores), 1], config.pull).index_fill(0, told, 0)
+    if len(told):
         directions = domains.target.directions(offset=shares @ domains.class_offsets)
-        scores = scores + directions @ _correction(directions, scores, wanted, config)
+        scores = scores + directions @ _correction(directions[told], scores[told], answers, config)
     for _ in range(config.rounds):
-        if labelled:
-            scores = torch.cat([wanted, standardised(scores)[labelled:]])
+        if len(told):
+            scores = standardised(scores).index_copy(0, told, standardised(answers))
         smoothed = standardised(domains.graph.smoothed(scores, pull))
         beliefs = (config.sharpness * smoothed + log_shares(shares)).softmax(1)
-        beliefs[:labelled] = answers
+        beliefs[told] = answers
         shares = given.lerp(beliefs.mean(0), freedom)
         offset = shares @ domains.class_offsets
         directions = domains.target.directions(offset=offset)
         weight, bias = _classifier(domains, directions, beliefs, _present(domains, given), config)
         scale = spread(directions @ weight + bias)
-        weight, bias = weight / scale, bias / scale
-        if labelled:
-            weight = weight + _correction(directions, directions @ weight + bias, wanted, config)
+        weight, bias, rows = weight / scale, bias / scale, directions[told]
+        if len(told):
+            weight = weight + _correction(rows, rows @ weight + bias, answers, config)
         scores = directions @ weight + bias
     return Reading(shares, offset, weight, bias, scores, beliefs.argmax(1))
 
 
-def _correction(directions: Tensor, scores: Tensor, wanted: Tensor, config: AlignConfig) -> Tensor:
-    """A ridge regression of what the scores lack on the labelled images."""
-    rows, scores = directions[: len(wanted)], scores[: len(wanted)]
-    errors = wanted - scores + scores.mean(1, keepdim=True)
-    weight: Tensor = torch.linalg.solve(shrunk(rows.T @ rows, config.shrinkage), rows.T @ errors)
-    return weight
+def _correction(rows: Tensor, scores: Tensor, answers: Tensor, config: AlignConfig) -> Tensor:
+    """The small change of weights that makes the labelled images' answers likely.
+
+    This is a logistic regression that starts from `scores`, so an expected answer changes little.
+    """
+    span: Tensor = torch.linalg.qr(rows.T).Q
+    rows, logits = config.sharpness * rows @ span, config.sharpness * scores
+    # Böhning's bound on the curvature needs no step size.
+    step = torch.linalg.inv(rows.T @ rows / 2 + _STIFFNESS * torch.eye(rows.shape[1]))
+    change = rows.new_zeros(rows.shape[1], answers.shape[1])
+    for _ in range(_STEPS):
+        errors = answers - (logits + rows @ change).softmax(1)
+        change = change + step @ (rows.T @ errors - _STIFFNESS * change)
+    return span @ change
 
 
 def _classifier(
