@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from statistics import mean
 
@@ -15,28 +16,17 @@ import torch
 from scipy.stats import binomtest
 from torch import Tensor
 
-from da_backbones import DEFAULT_BACKBONE, Familiarity
+from da_backbones import DEFAULT_BACKBONE
 from da_train.audit import plan_audit, stratified_mean
 from da_train.risk import Checked, least_trust, trust
-from da_train.solvers import Align, Probe, Solution, to_ask
+from da_train.solvers import Probe, fit_familiarity
 from field_cases import Case, cases
 from field_data import FIELD, Shelf
+from field_ours import ROUND, lesson, solver_for, told
 from tables import markdown, update_docs
 
 TEACHING, JUDGING, LIMITS = (0, 50), (50, 100), (0.05, 0.1)
-ROUND, AUDITS, COMPARISONS = 5, 200, 40
-
-
-def taught(case: Case, labels: int) -> tuple[Solution, list[int]]:
-    """The model after `da label`, and the target images that it asked about."""
-    target, problem, asked = case.target, case.problem, list[int]()
-    solution = Align().solve(problem)
-    while len(asked) < labels:
-        rows, beliefs = solution.embed(target.features, "target"), solution.head(target.features)
-        asked += to_ask(rows, beliefs.softmax(1), asked, ROUND, case.seed)
-        shots = replace(problem, shots=target.features[asked], shot_labels=target.labels[asked])
-        solution = Align().solve(shots)
-    return solution, asked
+AUDITS, COMPARISONS = 200, 40
 
 
 @cache
@@ -47,8 +37,10 @@ def wilson_width(right: int, labels: int) -> float:
 
 def audits(case: Case, teaching: int) -> Iterator[tuple[int, str, float]]:
     """The number of labels, a measure's name and its value, for each of many audits."""
-    solution, asked = taught(case, teaching)
-    familiarity = Familiarity.fit(torch.cat([case.source.features, case.target.features]))
+    solution, asked = next(
+        islice(lesson(case, solver_for(DEFAULT_BACKBONE)), teaching // ROUND, None)
+    )
+    familiarity = fit_familiarity(told(case, asked, case.target.labels))
     rest = case.target[~torch.isin(torch.arange(len(case.target)), torch.tensor(asked))]
 
     def said(features: Tensor) -> tuple[Tensor, Tensor]:

@@ -73,7 +73,7 @@ class Frozen:
         return self.labels.bincount(minlength=len(self.domain.classes))
 
 
-@dataclass
+@dataclass(eq=False)
 class Shelf:
     """Reads each domain once for one backbone."""
 

@@ -12,7 +12,7 @@ from da_backbones import write_atomically
 
 type Line = dict[str, Any]
 
-_STALE = "†"
+STALE = "†"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Results:
         return text and text + self._mark(self.of(label, tasks))
 
     def _mark(self, lines: Sequence[Line]) -> str:
-        return _STALE * any(line["key"] in self.stale for line in lines)
+        return STALE * any(line["key"] in self.stale for line in lines)
 
     def gain(self, label: str, other: str, *tasks: str) -> str:
         """The difference between two rows, seed by seed: a seed fixes the draws of both."""
@@ -119,7 +119,7 @@ def spread(values: Sequence[float], sign: str = "") -> str:
 def markdown(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
     rows = [header, ["---"] * len(header), *body]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return table + f"\n\n{_STALE} The code has changed since this was measured." * (_STALE in table)
+    return table + f"\n\n{STALE} The code has changed since this was measured." * (STALE in table)
 
 
 def update_docs(docs: Path, study: str, tables: Mapping[str, str]) -> None:

@@ -1,0 +1,57 @@
+"""The field suite: the default beside its rivals, on cached features. See docs/field.md."""
+
+import argparse
+import re
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from statistics import mean
+
+import torch
+
+from field_cases import cases
+from field_data import Shelf
+from field_rows import Row, rows
+from field_tables import Figures, tables
+from provenance import commit
+from tables import Line, Record, update_docs
+
+HERE = Path(__file__).parent
+RECORD = Record(HERE / "results" / "field.jsonl")
+
+
+@torch.no_grad()
+def measured(row: Row, shelf: Shelf) -> dict[str, list[float]]:
+    """Each measure in percent, for each pair: the mean over its folds."""
+    by_pair = [[row.measure(case, row) for case in cases(shelf, p, row.kind)] for p in row.pairs]
+    return {
+        name: [round(100 * mean(fold[name] for fold in folds), 2) for folds in by_pair]
+        for name in by_pair[0][0]
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, help="the folder that holds field/; without it, only write the tables")
+    add("--only", default="", metavar="REGEX", help="the rows whose key in the record matches")
+    add("--again", action="store_true", help="also the rows whose code has not changed")
+    options = parser.parse_args()
+    shelf = cache(lambda backbone: Shelf(options.data, backbone))
+    current = Figures.of(RECORD).current
+    for row in rows() if options.data else ():
+        if re.search(options.only, row.key) and (options.again or row.key not in current):
+            started = time.perf_counter()
+            line: Line = {"key": row.key, **row.made_by, "commit": commit()}
+            line["measures"] = measured(row, shelf(row.backbone))
+            RECORD.append(line)
+            print(f"{row.key}: {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    RECORD.keep({row.key for row in rows()})
+    made = tables(Figures.of(RECORD))
+    print(*made.values(), sep="\n\n")
+    update_docs(HERE.parents[1] / "docs", "field", made)
+
+
+if __name__ == "__main__":
+    main()
