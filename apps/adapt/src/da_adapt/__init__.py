@@ -1,17 +1,18 @@
 """Adapt an image classifier to a new domain."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from da_adapt.estimator import AdaptedClassifier
     from da_adapt.pipeline import Run, adapt
 
-__all__ = ["Run", "adapt"]
+__all__ = ["AdaptedClassifier", "Run", "adapt"]
+_HOMES = {"AdaptedClassifier": "estimator", "Run": "pipeline", "adapt": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `da --help` does not wait for torch.
     if name in __all__:
-        from da_adapt import pipeline
-
-        return getattr(pipeline, name)
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

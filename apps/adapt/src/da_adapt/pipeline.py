@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,9 +23,11 @@ from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner, check_roles
 from da_adapt.judge.outcome import Outcome, judge
 from da_adapt.read.inputs import Inputs
+from da_adapt.read.memory import AnyData
 from da_adapt.read.pixels import readable_images
 from da_adapt.report import REPORT, write_report
 from da_adapt.report.galleries import keep_pictures
+from da_adapt.report.notebook import notebook_html
 from da_adapt.run.commands import argument
 from da_adapt.run.folder import METRICS, RECORD, RunFolder, read_json, write_json
 from da_adapt.run.saved import SavedRun
@@ -34,7 +36,6 @@ from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Names, Request
 from da_adapt.settings.shares import Shares, class_shares
 from da_adapt.ship.models import write_models
 from da_backbones import CUSTOM, Classifier, Precision
-from da_data import Data
 from da_train import Runtime
 
 
@@ -43,8 +44,8 @@ class Run:
     """A finished run. `metrics` is the content of its `metrics.json`."""
 
     path: Path
-    metrics: dict[str, Any]
-    module: nn.Module | None = None
+    metrics: dict[str, Any] = field(repr=False)
+    module: nn.Module | None = field(default=None, repr=False)
     """The user's own backbone, if the run had one. Loading a model leaves it untouched."""
 
     @cached_property
@@ -65,17 +66,20 @@ class Run:
             candidate.write_config(Path(folder), {})
             return self._load(Path(folder))
 
+    def _repr_html_(self) -> str:
+        return notebook_html(self.path, self.metrics)
+
     def _load(self, folder: Path) -> Classifier:
         return Classifier.from_pretrained(folder, encoder=copy.deepcopy(self.module))
 
 
 def adapt(
-    source: Data,
-    target: Data | None = None,
+    source: AnyData,
+    target: AnyData | None = None,
     out: str | os.PathLike[str] = "runs/adapted",
     *,
-    labeled_target: Data | None = None,
-    test: Data | None = None,
+    labeled_target: AnyData | None = None,
+    test: AnyData | None = None,
     method: Names = AUTO,
     backbone: Names | nn.Module | None = None,
     shares: Shares | None = None,
@@ -90,8 +94,9 @@ def adapt(
 ) -> Run:
     """Train a classifier for `target` from the labels of `source`, and write the run to `out`.
 
-    Data is a path, a benchmark's name, a Hub id or a `datasets.Dataset`. The labels of `target`
-    are never read, and those of `test` reach only the metrics and the report. Each `method` on each
+    Data is a path, a benchmark's name, a Hub id, a `datasets.Dataset`, a torch data set, or
+    `(images, labels)` in memory. The labels of `target` are never read, and those of `test` reach
+    only the metrics and the report. Each `method` on each
     `backbone` is a candidate; a backbone is a name, or a module from images to features. `shares`
     gives the target's class shares: "source", "even", or a number for each class that it has.
     `settings` takes what `--set` does. `memo` is a dict in which calls can share decoded images.

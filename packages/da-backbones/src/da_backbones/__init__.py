@@ -1,5 +1,6 @@
 """Encoders, heads and a self-contained image classifier."""
 
+from da_backbones.arrays import Pictures, as_source
 from da_backbones.classifier import (
     Classifier,
     Prediction,
@@ -64,12 +65,14 @@ __all__ = [
     "ImageSource",
     "LinearHead",
     "ModelError",
+    "Pictures",
     "Precision",
     "Prediction",
     "Preprocessing",
     "PrototypeHead",
     "PrototypeSet",
     "ValueRange",
+    "as_source",
     "backbone_named",
     "class_name_features",
     "common_range",

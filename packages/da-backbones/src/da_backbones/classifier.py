@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL.Image import Image
 from torch import Tensor, nn
 
 from da_backbones import libraries, storage
+from da_backbones.arrays import Pictures, several
 from da_backbones.devices import Device, exact_arithmetic, find_device
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
@@ -129,18 +129,14 @@ class Classifier(nn.Module):
         logits: Tensor = self.head(self.encoder(images))
         return logits
 
-    def predict(
-        self, images: ImageSource | Iterable[ImageSource], precision: Precision = "auto"
-    ) -> list[Prediction]:
-        """The most likely class of each path, PIL image or encoded file."""
-        best = (row.max(0) for _, row in self.stream(_several(images), precision))
+    def predict(self, images: Pictures, precision: Precision = "auto") -> list[Prediction]:
+        """The most likely class of each path, PIL image, encoded file, array or tensor."""
+        best = (row.max(0) for _, row in self.stream(several(images), precision))
         return [Prediction(self.classes[int(index)], float(value)) for value, index in best]
 
-    def probabilities(
-        self, images: ImageSource | Iterable[ImageSource], precision: Precision = "auto"
-    ) -> Tensor:
+    def probabilities(self, images: Pictures, precision: Precision = "auto") -> Tensor:
         """Probabilities of shape [images, classes]."""
-        rows = [row for _, row in self.stream(_several(images), precision)]
+        rows = [row for _, row in self.stream(several(images), precision)]
         return torch.stack(rows) if rows else torch.empty(0, len(self.classes))
 
     def stream(
@@ -231,7 +227,3 @@ def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.d
     """Under `auto`, only pretrained backbones trade exactness for speed: the others gain little."""
     exact = encoder.architecture.backbone in (*SMALL_NETWORKS, CUSTOM)
     return uses_bfloat16("fp32" if exact and precision == "auto" else precision, device)
-
-
-def _several(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSource]:
-    return [images] if isinstance(images, str | os.PathLike | bytes | Image) else images

@@ -5,9 +5,13 @@ from typing import Any
 
 def candidate_table(metrics: dict[str, Any]) -> list[list[str]]:
     """A header and rows; nothing if only one candidate was asked for."""
-    selection = metrics.get("selection", {})
-    if len(scores := selection.get("scores", ())) < 2:
-        return []
+    several = len(metrics.get("selection", {}).get("scores", ())) > 1
+    return candidate_rows(metrics) if several else []
+
+
+def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
+    selection = metrics["selection"]
+    scores = selection["scores"]
     shown = {"accuracy": "test accuracy", "confidence": "confidence", "score": selection["rule"]}
     rows = [row | {"score": scores.get(row["name"])} for row in metrics["candidates"]]
     shown = {key: title for key, title in shown.items() if key in rows[0] and title != "first"}

@@ -8,14 +8,13 @@ import numpy as np
 
 from da_adapt.errors import UsageError
 from da_adapt.read.copies import copies
+from da_adapt.read.memory import AnyData, domain_of
 from da_adapt.read.pixels import in_words, measured_range, refuse_blank
 from da_backbones import ValueRange
 from da_data import (
-    Data,
     Domain,
     class_key,
     fingerprinted,
-    load_domain,
     match_classes,
     shared_images,
     some,
@@ -52,13 +51,19 @@ class Inputs:
     """How many test images were left out, as training sees them with their labels."""
 
     @classmethod
-    def load(cls, source: Data, target: Data | None, shots: Data | None, test: Data | None) -> Self:
+    def load(
+        cls,
+        source: AnyData,
+        target: AnyData | None,
+        shots: AnyData | None,
+        test: AnyData | None,
+    ) -> Self:
         # All are found before any is read through, so that a mistyped path fails at once.
         found = cls(
-            load_domain(source),
-            None if target is None else load_domain(target, labelled=False),
-            None if shots is None else load_domain(shots),
-            None if test is None else load_domain(test, split="test"),
+            domain_of(source, "source"),
+            None if target is None else domain_of(target, "target", labelled=False),
+            None if shots is None else domain_of(shots, "labelled target"),
+            None if test is None else domain_of(test, "test", split="test"),
         )
         if found.test:
             known, other = without_other(found.test, found.source.classes)
