@@ -22,6 +22,7 @@ def hub(tmp_path_factory, monkeypatch):
             "HF_HUB_CACHE": str(home / "hub"),
             "HF_TOKEN_PATH": str(home / "token"),
             "HF_HUB_OFFLINE": False,
+            "HF_HUB_ETAG_TIMEOUT": constants.DEFAULT_ETAG_TIMEOUT,
             "HF_HUB_DISABLE_XET": True,
             "HF_HUB_DISABLE_TELEMETRY": True,
         }.items():
@@ -31,6 +32,7 @@ def hub(tmp_path_factory, monkeypatch):
             "HF_HOME": str(home),
             "HF_HUB_CACHE": str(home / "hub"),
             "HF_HUB_OFFLINE": "0",
+            "HF_HUB_ETAG_TIMEOUT": str(constants.DEFAULT_ETAG_TIMEOUT),
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "HF_TOKEN": TOKEN,
             "no_proxy": "127.0.0.1",
