@@ -50,3 +50,21 @@ def test_a_model_made_there_says_the_same_on_the_cpu(data, options, da, tmp_path
     assert da("evaluate", run, data / "test", "--tta")[0] == 0
     found = json.loads(da("evaluate", run, data / "test", "--json", "--precision=fp32")[1])
     assert found["accuracy"] == json.loads((run / "metrics.json").read_bytes())["accuracy"]
+
+
+def test_the_cpu_can_be_asked_for(da, photos, tmp_path, monkeypatch):
+    run = tmp_path / "run"
+    status, _, errors = da(
+        "adapt", photos / "source", photos / "target", "--out", run, "--device=cpu"
+    )
+    assert (status, "1 × cpu" in errors) == (0, True), errors
+    used, assess = [], Classifier.assess
+
+    def watched(model, *arguments):
+        used.append(model.device.type)
+        return assess(model, *arguments)
+
+    monkeypatch.setattr(Classifier, "assess", watched)
+    for options in (["--device=cpu"], []):
+        assert da("predict", run, next((photos / "test").glob("*/*")), *options)[0] == 0
+    assert used == ["cpu", DEVICE.type]

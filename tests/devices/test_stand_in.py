@@ -29,3 +29,16 @@ def test_the_accelerators_tests_pass_on_a_stand_in():
 def test_a_device_that_is_not_there_is_refused_by_name(name):
     with pytest.raises(ModelError, match=f"no device '{name}' here; use auto, cpu"):
         find_device(name)
+
+
+def test_a_command_refuses_it_before_any_work(da, shapes, tmp_path):
+    run = tmp_path / "run"
+    for command in (
+        ["demo", "--out", run],
+        ["adapt", shapes / "source", shapes / "target", "--out", run],
+        ["predict", run, shapes / "test"],
+        ["evaluate", run, shapes / "test"],
+    ):
+        status, _, errors = da(*command, "--device=cuda:99")
+        assert (status, "no device 'cuda:99' here" in errors) == (1, True)
+        assert not run.exists()

@@ -35,7 +35,7 @@ from da_adapt.settings.parsing import Given, convert
 from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Names, Request
 from da_adapt.settings.shares import Shares, class_shares
 from da_adapt.ship.models import write_models
-from da_backbones import CUSTOM, Classifier, Precision
+from da_backbones import CUSTOM, Classifier, Device, Precision
 from da_train import Runtime
 
 
@@ -87,6 +87,7 @@ def adapt(
     batch_size: int | None = None,
     seed: int | None = None,
     precision: Precision | None = None,
+    device: Device = "auto",
     settings: Given | None = None,
     resume: bool = False,
     quiet: bool = False,
@@ -115,7 +116,8 @@ def adapt(
     adapts = {*request.methods} - {"source-only", SOLVED_BASELINE}
     if adapts and target is None and labeled_target is None:
         raise UsageError("there is nothing to adapt to: give TARGET, --labeled-target, or both")
-    runtime, folder = Runtime(request.computation.precision), RunFolder(Path(out).expanduser())
+    runtime = Runtime(request.computation.precision, device)
+    folder = RunFolder(Path(out).expanduser())
     runtime.on_main(lambda: folder.check_free(resume))
 
     inputs = Inputs.load(source, target, labeled_target, test)

@@ -63,6 +63,10 @@ class Classifier(nn.Module):
         return self.encoder.preprocessing
 
     @property
+    def device(self) -> torch.device:
+        return self.encoder.features.mean.device
+
+    @property
     def config(self) -> storage.Config:
         architecture, head = self.encoder.architecture, self.head.describe()
         familiarity = self.familiarity.describe() if self.familiarity else None
@@ -161,7 +165,7 @@ class Classifier(nn.Module):
         views: Sequence[View] = (),
     ) -> Iterator[tuple[int, Tensor, float | None]]:
         """As `stream`, with each image's `unfamiliar` score, if the model has a `familiarity`."""
-        batch_size = inference_batch_size(self.preprocessing, next(self.parameters()).device)
+        batch_size = inference_batch_size(self.preprocessing, self.device)
         numbered = enumerate(images)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
 
@@ -187,6 +191,18 @@ class Classifier(nn.Module):
                     stacked = torch.from_numpy(np.stack(list(readable.values())))
                     yield from zip(readable, *self._score(stacked, precision, views), strict=True)
 
+    @torch.no_grad()
+    def assess_features(self, features: Tensor) -> tuple[Tensor, list[float | None]]:
+        """Probabilities and `unfamiliar` scores, for rows that `encoder.features` gave earlier."""
+        with exact_arithmetic(self.device):
+            embeddings = self.encoder.embedding(features.to(self.device))
+            return self.head(embeddings).softmax(1).cpu(), self._unfamiliar(embeddings)
+
+    def _unfamiliar(self, embeddings: Tensor) -> list[float | None]:
+        if self.familiarity is None:
+            return [None] * len(embeddings)
+        return list(self.familiarity(embeddings).tolist())
+
     def _read(
         self, images: list[tuple[int, ImageSource]]
     ) -> list[tuple[int, NDArray[np.uint8] | ImageError]]:
@@ -202,17 +218,16 @@ class Classifier(nn.Module):
     def _score(
         self, pixels: Tensor, precision: Precision, views: Sequence[View]
     ) -> tuple[Tensor, list[float | None]]:
-        device = next(self.parameters()).device
+        device = self.device
         pixels = pixels.to(device).permute(0, 3, 1, 2)
         bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
         found: list[Tensor] = []
-        unfamiliar: list[float | None] = [None] * len(pixels)
         with exact_arithmetic(device):
             for images in chain([pixels / 255], (view(pixels) for view in views)):
                 with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
                     embeddings = self.encoder(images)
-                if self.familiarity and not found:
-                    unfamiliar = self.familiarity(embeddings).tolist()
+                if not found:
+                    unfamiliar = self._unfamiliar(embeddings)
                 found.append(self.head(embeddings).softmax(1))
         return torch.stack(found).mean(0).cpu(), unfamiliar
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from da_adapt.cli.memory import keep_freed_memory
+from da_adapt.cli.threads import respect_cpu_quota
 
 _DATA = "a folder, an image list, a CSV, JSON or Parquet file, a Hub data set id or a benchmark"
 _MODEL = "a folder or a Hub id: one of our models, or a timm or transformers classifier"
@@ -25,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def command() -> int | None:
         from da_adapt.cli import commands
 
+        respect_cpu_quota()
         if options.command in ("adapt", "demo"):
             keep_freed_memory()
         status: int | None = getattr(commands, options.command)(options)
@@ -85,6 +87,8 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
+    parser.set_defaults(device="cpu")  # For the commands that run no network.
+
     def add_domains(to: argparse.ArgumentParser) -> None:
         to.add_argument("source", metavar="SOURCE", help=f"labelled images: {_DATA}")
         to.add_argument(
@@ -118,8 +122,17 @@ def _parser() -> argparse.ArgumentParser:
     def add_precision(to: argparse.ArgumentParser, default: str | None = "auto") -> None:
         to.add_argument("--precision", choices=("auto", "fp32", "bf16"), default=default)
 
+    def add_device(to: argparse.ArgumentParser) -> None:
+        to.add_argument(
+            "--device",
+            metavar="NAME",
+            default="auto",
+            help="cpu, cuda, cuda:1 or mps; default: a GPU if there is one",
+        )
+
     demo = command("demo", "adapt from printed to handwritten digits; downloads nothing")
     demo.add_argument("--out", metavar="DIR", type=Path, help="default: a new folder under runs/")
+    add_device(demo)
 
     adapt = command("adapt", "train a classifier for the target domain, and its baseline")
     add_domains(adapt)
@@ -146,6 +159,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     adapt.add_argument("--seed", metavar="N", type=int)
     add_precision(adapt, None)
+    add_device(adapt)
     adapt.add_argument(
         "--set",
         metavar="KEY=VALUE",
@@ -164,6 +178,7 @@ def _parser() -> argparse.ArgumentParser:
         "--tta", action="store_true", help="average over small shifts and zooms of each image"
     )
     add_precision(evaluate)
+    add_device(evaluate)
 
     predict = command("predict", "label images, as CSV")
     add_model(predict)
@@ -177,6 +192,7 @@ def _parser() -> argparse.ArgumentParser:
         help="mark images for review, so that the others' error rate is under E, such as 0.05",
     )
     add_precision(predict)
+    add_device(predict)
 
     check = command("check", "show how the data is read: its rules, classes, pixels and faults")
     add_domains(check)
@@ -202,6 +218,8 @@ def _parser() -> argparse.ArgumentParser:
         ask.add_argument(
             "--port", metavar="N", type=port, help="serve the page here, even without a terminal"
         )
+        if name == "label":
+            add_device(ask)
 
     report = command("report", "write a run's report again, from its folder alone")
     report.add_argument("run", metavar="DIR", type=Path, help="a finished run")

@@ -18,7 +18,7 @@ def demo(options: Namespace) -> None:
     folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in count(1))
     out = options.out or next(folder for folder in folders if not folder.exists())
     source, target, test = demo_domains()
-    _print_result(pipeline.adapt(source, target, out, test=test))
+    _print_result(pipeline.adapt(source, target, out, test=test, device=options.device), options)
 
 
 def adapt(options: Namespace) -> None:
@@ -37,17 +37,18 @@ def adapt(options: Namespace) -> None:
         batch_size=options.batch_size,
         seed=options.seed,
         precision=options.precision,
+        device=options.device,
         settings=dict(options.set),
         resume=options.resume,
     )
-    _print_result(run)
+    _print_result(run, options)
 
 
 def evaluate(options: Namespace) -> None:
     from da_adapt.judge.metrics import other_text
     from da_adapt.ship import predictions
 
-    model = predictions.load_model(options.model, options.revision, options.encoder)
+    model = predictions.load_model(options.model, options.revision, options.encoder, options.device)
     metrics = predictions.evaluate(model, options.data, options.precision, options.tta)
     for entry in metrics["skipped"]:
         print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
@@ -65,7 +66,7 @@ def evaluate(options: Namespace) -> None:
 def predict(options: Namespace) -> int:
     from da_adapt.ship import predictions
 
-    model = predictions.load_model(options.model, options.revision, options.encoder)
+    model = predictions.load_model(options.model, options.revision, options.encoder, options.device)
     unreadable = predictions.predict(
         model, options.inputs, options.out, options.top_k, options.precision, options.max_error
     )
@@ -83,7 +84,7 @@ def label(options: Namespace) -> None:
     from da_adapt.labelling import ask
 
     given = options.run, options.images, options.out, options.labels, options.port
-    for text in ask(options.command, *given):
+    for text in ask(options.command, *given, options.device):
         print(text, flush=True)
 
 
@@ -123,14 +124,14 @@ def methods(options: Namespace) -> None:
         print(f"{name:{max(map(len, summaries))}}  {summary}")
 
 
-def _print_result(run: "Run") -> None:
+def _print_result(run: "Run", options: Namespace) -> None:
     from da_adapt.judge.advice import next_step
     from da_adapt.judge.metrics import other_text
     from da_adapt.judge.outcome import Outcome
     from da_adapt.judge.table import candidate_table, selection_text
     from da_train import Runtime
 
-    if not Runtime().is_main:
+    if not Runtime(device=options.device).is_main:
         return
     metrics = run.metrics
     for doubt in metrics.get("doubts", {}).values():

@@ -3,9 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
-from importlib.metadata import version
 from typing import Never
 
 import numpy as np
@@ -13,9 +11,9 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from da_adapt.read.caches import image_cache, network_cache
 from da_adapt.read.pixels import reader
 from da_backbones import (
-    DECODER_VERSION,
     Backbone,
     Encoder,
     class_name_features,
@@ -72,7 +70,8 @@ class FeatureExtractor:
         """For the main process alone. Reading a name takes as long as an image, so it is cached."""
         if self.backbone is None or (embed := self.backbone.embed_names) is None:
             return None
-        cache = self._cache(inspect.getsource(inspect.getmodule(embed) or embed))
+        code = inspect.getsource(inspect.getmodule(embed) or embed)
+        cache = network_cache(self.encoder, self.weights, code)
         key = hashlib.sha256(ascii(tuple(classes)).encode()).digest()
         if cache.missing([key]):
             rows = class_name_features(self.backbone, classes)
@@ -99,12 +98,5 @@ class FeatureExtractor:
         return sweep(self.runtime, features, take, len(domain), self.batch_size, self.bfloat16)
 
     def _cache_of(self, domain: Domain) -> FeatureCache:
-        pixels = asdict(reader(self.encoder.preprocessing, domain))
-        normalised, device = self.encoder.architecture.instance_norm, self.runtime.device.type
-        return self._cache(pixels, normalised, self.bfloat16, device, DECODER_VERSION)
-
-    def _cache(self, *particulars: object) -> FeatureCache:
-        libraries = [version(package) for package in ("pillow", "timm", "torch")]
-        network = self.encoder.architecture.backbone, self.encoder.blocks, self.weights
-        description = repr((network, libraries, particulars))
-        return FeatureCache(hashlib.sha256(description.encode()).hexdigest()[:32])
+        pixels = reader(self.encoder.preprocessing, domain)
+        return image_cache(self.encoder, self.weights, pixels, self.bfloat16, self.runtime.device)

@@ -18,6 +18,7 @@ from da_adapt.run.commands import command
 from da_adapt.run.folder import RunFolder
 from da_adapt.run.pictures import PICTURES
 from da_adapt.run.saved import finished_metrics
+from da_backbones import Device
 
 
 def ask(
@@ -27,6 +28,7 @@ def ask(
     out: Path | None = None,
     labels: Path | None = None,
     port: int | None = None,
+    device: Device = "auto",
 ) -> Iterator[str]:
     """Carry out `da label` or `da audit`, as `purpose` says. Yields what to print, as it comes."""
     if out and out.suffix.lower() not in (".csv", ".html", ".htm"):
@@ -36,7 +38,7 @@ def ask(
     finished_metrics(run)
     with closing(RunFolder(run)) as folder:
         folder.lock()
-        sitting = sitting_for(purpose, run)
+        sitting = sitting_for(purpose, run, device)
         if labels:
             if images:
                 sitting.aim(images, served=False)
@@ -45,7 +47,7 @@ def ask(
             yield sitting.finish()
             if labels and not (images or out):
                 return
-            sitting = sitting_for(purpose, run)
+            sitting = sitting_for(purpose, run, device)
             yield ""
         served = bool(port) or (sys.stdout.isatty() and not (out or labels))
         sitting.aim(images, served)
@@ -57,7 +59,7 @@ def ask(
             yield _write(sitting, out or run / sitting.default_page)
 
 
-def sitting_for(purpose: str, run: Path) -> Sitting:
+def sitting_for(purpose: str, run: Path, device: Device = "auto") -> Sitting:
     if finished_metrics(run)["format_version"] == 1:
         if purpose == "audit":
             return FirstFormatAudit(run)
@@ -69,7 +71,7 @@ def sitting_for(purpose: str, run: Path) -> Sitting:
         raise UsageError(f"{run} has nothing to {purpose}, as it was made without a TARGET")
     if not outcome.run.pictures.copies:
         raise UsageError(f"{run} lacks {PICTURES}; repeat its `da adapt` command with --resume")
-    return Audit.of(outcome) if purpose == "audit" else Lesson(outcome)
+    return Audit.of(outcome) if purpose == "audit" else Lesson(outcome, device)
 
 
 def _serve(sitting: Sitting, port: int) -> Iterator[str]:

@@ -16,7 +16,7 @@ from da_adapt.labelling.retrain import inputs_again, retrain
 from da_adapt.labelling.sitting import Sitting, updated
 from da_adapt.run.candidate import EMBEDDED
 from da_adapt.run.labels import Answers, Round
-from da_backbones import SMALL_NETWORKS
+from da_backbones import SMALL_NETWORKS, Device, find_device
 from da_data import DataError
 from da_train.solvers import to_ask
 
@@ -42,10 +42,10 @@ class _Beliefs(NamedTuple):
 class Lesson(Sitting):
     command, default_page, takes_new_classes = "label", "label.html", True
 
-    def __init__(self, outcome: Outcome):
+    def __init__(self, outcome: Outcome, device: Device = "auto"):
         run, shipped = outcome.run, outcome.shipped
         super().__init__(run.path, run.record["classes"], run.pictures)
-        self._outcome, self._served = outcome, False
+        self._outcome, self._served, self._device = outcome, False, find_device(device)
         new_head = shipped.taught_from if not shipped.trained else None
         self._learner = Learner(run, run.candidates[new_head or shipped.name])
         top, shares = (part[:EMBEDDED] for part in shipped.outputs.predictions["target"])
@@ -152,7 +152,7 @@ class Lesson(Sitting):
             except DataError as error:
                 yield f"Only the last layer was refitted, which gains less, as {error}."
             else:
-                return retrain(run, base, inputs, answers)
+                return retrain(run, base, inputs, answers, self._device)
         learner.save(answers, self._beliefs.refit if learner is self._learner else None)
 
     def _telling(self) -> Answers:

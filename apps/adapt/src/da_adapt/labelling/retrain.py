@@ -23,7 +23,7 @@ from da_adapt.run.saved import SavedRun
 from da_adapt.settings.parsing import fill
 from da_adapt.settings.request import AUTO_TRAINED, Algorithm, Request
 from da_adapt.settings.sections import OF_A_RUN, Settings
-from da_backbones import Classifier, storage
+from da_backbones import Classifier, Device, storage
 from da_data import DataError, Domain, fingerprinted, load_domain
 from da_train import METHODS, Runtime
 
@@ -53,11 +53,13 @@ def inputs_again(run: SavedRun) -> Inputs:
     return Inputs(**domains)
 
 
-def retrain(run: SavedRun, base: Candidate, inputs: Inputs, answers: Answers) -> None:
+def retrain(
+    run: SavedRun, base: Candidate, inputs: Inputs, answers: Answers, device: Device
+) -> None:
     """From the start, as `base` was trained. The result is the run's latest candidate."""
     started, taught = time.perf_counter(), _with_answers(run, inputs, answers)
     algorithm, settings = _plan(base, taught)
-    feeds = Feeds(Runtime(settings.computation.precision), {}, progress=True)
+    feeds = Feeds(Runtime(settings.computation.precision, device), {}, progress=True)
     for some in (inputs, taught):
         feeds.readable([settings], some)
     guide = None

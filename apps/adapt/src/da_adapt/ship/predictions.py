@@ -19,8 +19,9 @@ from da_adapt.judge.metrics import accuracies, told_apart
 from da_adapt.read.inputs import without_other
 from da_adapt.read.pixels import misfit
 from da_adapt.settings.own_code import built
+from da_adapt.ship import cached
 from da_adapt.ship.review import Review
-from da_backbones import Classifier, ImageError, Precision, ValueRange, replacing
+from da_backbones import Classifier, Device, ImageError, Precision, ValueRange, replacing
 from da_backbones.classifier import View
 from da_data import Augmentation, Data, Domain, Skipped, load_domain, may_be_a_picture
 from da_data.loading import Stream, stream_images
@@ -31,9 +32,12 @@ _TTA_PAIRS = 4
 _LOOKED_AHEAD = 20
 
 
-def load_model(name: str, revision: str | None, factory: str | None = None) -> Classifier:
-    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return Classifier.from_pretrained(name, revision=revision, encoder=built(factory)).to(device)
+def load_model(
+    name: str, revision: str | None, factory: str | None = None, device: Device = "auto"
+) -> Classifier:
+    return Classifier.from_pretrained(
+        name, revision=revision, encoder=built(factory), device=device
+    )
 
 
 def evaluate(
@@ -64,7 +68,10 @@ def _answers(
         lost[index] = domain.reason(index, error)
 
     images = map(domain.image, range(len(domain)))
-    scored = model.assess(images, precision, lose, tta_views() if tta else ())
+    if tta:
+        scored = model.assess(images, precision, lose, tta_views())
+    else:
+        scored = cached.assess(model, images, precision, lose)
     found = [(int(row.argmax()), unfamiliar or 0.0) for _, row, unfamiliar in scored]
     return domain.skip(lost), *map(torch.tensor, zip(*found, strict=True))  # type: ignore[return-value]
 
@@ -180,7 +187,7 @@ def _scored(
         name = names.pop(position)
         skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
 
-    for position, row, unfamiliar in model.assess(contents(), precision, lose):
+    for position, row, unfamiliar in cached.assess(model, contents(), precision, lose):
         yield names.pop(position), row, unfamiliar
 
 

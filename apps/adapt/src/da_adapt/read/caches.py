@@ -1,0 +1,26 @@
+"""Which feature cache belongs to a network. Its key names all that can change the features."""
+
+import hashlib
+from dataclasses import asdict
+from importlib.metadata import version
+
+import torch
+
+from da_backbones import DECODER_VERSION, Encoder, Preprocessing
+from da_data import FeatureCache
+
+
+def image_cache(
+    encoder: Encoder, weights: str, pixels: Preprocessing, bfloat16: bool, device: torch.device
+) -> FeatureCache:
+    """`weights` is the `weights_hash` of the encoder's `features`."""
+    normalised = encoder.architecture.instance_norm
+    particulars = asdict(pixels), normalised, bfloat16, device.type, DECODER_VERSION
+    return network_cache(encoder, weights, *particulars)
+
+
+def network_cache(encoder: Encoder, weights: str, *particulars: object) -> FeatureCache:
+    libraries = [version(package) for package in ("pillow", "timm", "torch")]
+    network = encoder.architecture.backbone, encoder.blocks, weights
+    description = repr((network, libraries, particulars))
+    return FeatureCache(hashlib.sha256(description.encode()).hexdigest()[:32])
