@@ -61,7 +61,7 @@ def test_shots_may_be_unequal_or_absent_and_need_no_target(method, quick, shapes
 def test_tpn_aligns_more_classes_than_fit_a_batch(quick, tmp_path):
     classes = [f"class {number}" for number in range(40)]
     source = draw_folder(tmp_path / "source", 2, seed=0, classes=classes)
-    run = quick(source, method="tpn", steps=30, settings={"threshold": 0})
+    run = quick(source, method="tpn", backbone="lenet", steps=30, settings={"threshold": 0})
     assert run.metrics["log"][-1]["general"] > 0
     assert run.model.head.combined.shape == (40, 10)
 

@@ -6,10 +6,13 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
+from onnxscript import ir
 from torch import nn
 
 from da_adapt.errors import UsageError
 from da_adapt.ship.export import ExportError, export_onnx
+from da_adapt.ship.int8 import quantise_weights
 from da_backbones import Preprocessing
 from ship.untrained import untrained, untrained_solved
 
@@ -46,6 +49,48 @@ def test_the_file_alone_gives_torchs_probabilities(backbone, options, pictures, 
         np.testing.assert_allclose(found, expected[:count], rtol=0, atol=1e-4)
     for machine_path in (Path(torch.__file__).parent, Path(__file__).parents[2]):
         assert f"{machine_path}/".encode() not in content
+
+
+def test_int8_is_a_quarter_of_the_size_and_nearly_the_same(da, pictures, tmp_path):
+    model, path = untrained("lenet"), tmp_path / "model.onnx"
+    model.save_pretrained(tmp_path / "model")
+    assert da("export", tmp_path / "model", "--onnx", path, "--int8")[0] == 0
+    assert path.stat().st_size < 0.3 * (tmp_path / "model" / "model.safetensors").stat().st_size
+
+    session = onnxruntime.InferenceSession(path)
+    pixels = np.stack([model.preprocessing(picture) for picture in pictures])
+    images = pixels.transpose(0, 3, 1, 2) / np.float32(255)
+    (found,), (alone,) = (session.run(None, {"images": some}) for some in (images, images[:1]))
+    expected = model.probabilities(pictures, "fp32").numpy()
+    assert np.abs(found - expected).max() < 0.1 * np.ptp(expected, axis=0).max()
+    np.testing.assert_allclose(alone, found[:1], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("operation", "attributes", "shape"),
+    [
+        ("MatMul", {}, (128, 128)),
+        ("Gemm", {"transB": 1}, (128, 128)),
+        ("Conv", {}, (128, 128, 1, 1)),
+    ],
+)
+def test_each_output_channel_keeps_its_own_scale(operation, attributes, shape):
+    sizes = np.geomspace(1e-4, 1, 128, dtype=np.float32)
+    matrix = np.random.default_rng(0).uniform(-1, 1, (128, 128)).astype(np.float32) * sizes
+    matrix[:, 5] = 0
+    stored = matrix if operation == "MatMul" else matrix.T.reshape(shape)
+    rows = ir.val("rows", ir.DataType.FLOAT, ir.Shape(shape))
+    weight = ir.val("weight", const_value=ir.tensor(stored.copy()))
+    node = ir.node(operation, [rows, weight], attributes)
+    graph = ir.Graph(
+        [rows], node.outputs, nodes=[node], initializers=[weight], opset_imports={"": 20}
+    )
+    quantise_weights(graph)
+    assert max(value.const_value.nbytes for value in graph.initializers.values()) == matrix.size
+
+    evaluator = ReferenceEvaluator(ir.to_proto(ir.Model(graph, ir_version=10)))
+    (found,) = evaluator.run(None, {"rows": np.eye(128, dtype=np.float32).reshape(shape)})
+    assert (np.abs(found.reshape(128, 128) - matrix) <= sizes / 250).all()
 
 
 class Unfaithful(nn.Module):

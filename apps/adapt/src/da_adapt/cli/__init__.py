@@ -227,6 +227,9 @@ def _parser() -> argparse.ArgumentParser:
     export = command("export", "write a model as one ONNX file")
     add_model(export)
     export.add_argument("--onnx", metavar="FILE", type=Path, required=True)
+    export.add_argument(
+        "--int8", action="store_true", help="round the weights to 8 bits, for a quarter of the size"
+    )
 
     publish = command("publish", "upload a model and its card to the Hugging Face Hub")
     publish.add_argument("model", metavar="MODEL", help="a model folder")

@@ -104,7 +104,7 @@ def export(options: Namespace) -> None:
 
     encoder = built(options.encoder)
     model = Classifier.from_pretrained(options.model, revision=options.revision, encoder=encoder)
-    difference = export_onnx(model, options.onnx)
+    difference = export_onnx(model, options.onnx, options.int8)
     print(f"wrote {options.onnx}; its probabilities match the model's within {difference:.0e}")
 
 

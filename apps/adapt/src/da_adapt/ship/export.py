@@ -17,7 +17,7 @@ from torch.nn import functional
 from da_adapt.errors import UsageError
 from da_backbones import Classifier, Preprocessing, replacing
 
-TOLERANCE = 1e-4
+TOLERANCE, INT8_TOLERANCE = 1e-4, 0.25
 
 _INPUT, _OUTPUT = "images", "probabilities"
 _MAX_BYTES = 2**31  # Of one protocol buffer.
@@ -27,10 +27,11 @@ class ExportError(ValueError):
     """The model has no faithful ONNX form."""
 
 
-def export_onnx(model: Classifier, path: Path) -> float:
+def export_onnx(model: Classifier, path: Path, int8: bool = False) -> float:
     """Write `model` to `path`. Returns how far its probabilities are from float32 torch's.
 
-    The graph takes float images in [0, 1], of shape [n, channels, size, size].
+    The graph takes float images in [0, 1], of shape [n, channels, size, size]. With `int8`,
+    its weights take a quarter of the room.
     """
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
         raise UsageError(f"exporting needs the `onnx` extra: pip install {' '.join(missing)}")
@@ -48,15 +49,15 @@ def export_onnx(model: Classifier, path: Path) -> float:
     with replacing(path) as partial:
         partial.touch()  # An unwritable place fails before the slow part.
         try:
-            content = _convert(network, images[:2], metadata)
+            content = _convert(network, images[:2], metadata, int8)
             difference = _largest_difference(content, network, images)
         except Exception as error:  # The exporter and the runtime share no base class.
             reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
             raise ExportError(f"the model cannot be expressed in ONNX: {reason}") from error
-        if not difference <= TOLERANCE:
+        if not difference <= (tolerance := INT8_TOLERANCE if int8 else TOLERANCE):
             raise ExportError(
-                f"onnxruntime's probabilities differ from torch's by {difference:.1e}, "
-                f"more than {TOLERANCE:.0e}; nothing was written"
+                f"onnxruntime's probabilities differ from torch's by {difference:.2g}, more than "
+                f"{tolerance:g}; nothing was written" + (". Try without --int8" if int8 else "")
             )
         partial.write_bytes(content)
     return difference
@@ -84,8 +85,12 @@ def _trial_images(preprocessing: Preprocessing) -> Tensor:
     return torch.cat([functional.interpolate(grid, size, mode="bilinear") for grid in grids])
 
 
-def _convert(network: nn.Module, example: Tensor, metadata: Mapping[str, object]) -> bytes:
+def _convert(
+    network: nn.Module, example: Tensor, metadata: Mapping[str, object], int8: bool
+) -> bytes:
     from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+
+    from da_adapt.ship.int8 import quantise_weights
 
     with _quiet_exporter():
         program = torch.onnx.export(
@@ -97,6 +102,8 @@ def _convert(network: nn.Module, example: Tensor, metadata: Mapping[str, object]
             verbose=False,
         )
     assert program is not None
+    if int8:
+        quantise_weights(program.model.graph)
     # Each node carries a stack trace, with this machine's paths.
     ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props.update({k: json.dumps(v) for k, v in metadata.items()})
