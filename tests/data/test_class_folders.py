@@ -47,6 +47,7 @@ def test_junk_is_named_and_makes_no_class():
     }
 
 
+@pytest.mark.skipif(os.name == "nt", reason="it makes a named pipe")
 def test_links_are_followed_unless_broken_or_circular():
     make("d/cat/a.png", "elsewhere/b.png")
     links = {"dog": "../elsewhere", "cat/c.png": "a.png", "cat/up": ".."}

@@ -102,6 +102,7 @@ def test_awkward_file_names_keep_one_row_each(da, model_folder):
         (["empty", "--out", "out.csv"], "no readable images"),
     ],
 )
+@pytest.mark.skipif(os.name == "nt", reason="it makes a named pipe")
 def test_a_mistake_changes_no_file(da, model_folder, arguments, cause):
     make("a.png")
     Path("labels.csv").write_text("path,label\n")
