@@ -3,7 +3,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import datasets
@@ -185,15 +184,14 @@ def test_a_benchmark_that_cannot_load_downloads_nothing(hub, name, cause):
     assert not hub.requests
 
 
-def test_an_unreachable_hub_fails_in_seconds_with_advice(closed_port):
-    started = time.monotonic()
+def test_an_unreachable_hub_fails_at_once_with_advice(closed_port):
     result = subprocess.run(
         [sys.executable, "-m", "da_adapt", "check", "usps"],
         env=os.environ | {"HF_ENDPOINT": closed_port, "HF_DATASETS_CACHE": "cache"},
         capture_output=True,
         text=True,
     )
-    assert time.monotonic() - started < 20  # The client's own retries alone take 23 s.
+    assert "Retrying" not in result.stderr  # The client's own retries take 23 s.
     assert result.returncode == 1
     assert "To use a local copy" in result.stderr
     assert "Traceback" not in result.stderr

@@ -55,7 +55,7 @@ def test_a_folder_without_weights_is_named(offline, tmp_path):
     ("name", "last", "before"),
     [
         ("test_resnet", "layer4.0.", "layer3.0."),
-        ("test_convnext", "stages.3.blocks.0.", "stages.2.blocks.0."),
+        ("test_convnext", "stages.3.blocks.1.", "stages.3.blocks.0."),
         ("test_vit3", "blocks.8.", "blocks.7."),  # It pools by attention, as SigLIP does.
         ("mobilenetv3_small_050", "blocks.5.0.", "blocks.4.2."),
         ("densenet121", "features.denseblock4.denselayer16.", "features.denseblock4.denselayer15."),

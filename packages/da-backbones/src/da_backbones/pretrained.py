@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
@@ -108,12 +109,13 @@ def last_blocks(backbone: nn.Module, count: int) -> list[nn.Parameter]:
     """The parameters of the last `count` blocks of `backbone`, and all that follow them."""
     head: list[nn.Parameter] = []
     if hasattr(backbone, "group_matcher"):
-        from timm.models import group_with_matcher  # type: ignore[attr-defined]
+        from timm.models import group_parameters
 
         matcher: Any = backbone.group_matcher
         # What timm counts as no block, it puts last. A name of no layer makes sure of that group.
-        named: Any = [*backbone.named_parameters(), ("", None)]
-        *groups, rest = group_with_matcher(named, matcher(coarse=False), True).values()
+        named = [*backbone.named_parameters(), ("", None)]
+        padded: Any = SimpleNamespace(named_parameters=lambda: named)
+        *groups, rest = group_parameters(padded, matcher(coarse=False), True).values()
         head = [parameter for parameter in rest if parameter is not None]
     else:
         groups = [list(child.parameters()) for child in backbone.children()]
