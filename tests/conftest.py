@@ -23,6 +23,23 @@ def _published_default():
     return published
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _each_trial_once():
+    """The trial that chooses a network takes seconds, and most tests give it the same data."""
+    from da_adapt.fit import choice
+
+    trial, outcomes = choice._trial, {}
+
+    def remembered(planner, feeds):
+        inputs, runtime = planner.inputs, feeds.runtime
+        data = [(d.fingerprint(), d.value_range) for d in (inputs.source, inputs.target) if d]
+        if (key := (*data, choice._ROUNDS, runtime.device, runtime.bfloat16)) not in outcomes:
+            outcomes[key] = trial(planner, feeds)
+        return outcomes[key]
+
+    choice._trial = remembered
+
+
 @pytest.fixture
 def default_entry(_published_default, monkeypatch):
     """The real default backbone's entry, for tests that never fetch its weights."""

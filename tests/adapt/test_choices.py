@@ -27,7 +27,8 @@ def test_its_presets_can_learn_the_shapes(method, quick, shapes):
 
 
 @pytest.mark.usefixtures("default_is_out_of_reach")
-def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path):
+def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("da_adapt.fit.choice._ROUNDS", (3,))  # No other network can win.
     random = np.random.default_rng(0)
     for domain, light in (("source", 0), ("target", 40)):
         for name, colour in {

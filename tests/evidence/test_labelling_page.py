@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -169,7 +170,10 @@ def test_in_a_terminal_a_killed_server_loses_nothing(da, muddled, browser):
     def command():
         ours, theirs = pty.openpty()
         arguments = [sys.executable, "-m", "da_adapt", "label", muddled]
-        with subprocess.Popen(arguments, stdout=theirs) as process, open(ours) as terminal:  # noqa: PTH123
+        # A shell's background job ignores Ctrl-C, and so would its child.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = subprocess.Popen(arguments, stdout=theirs, preexec_fn=heed)
+        with process, open(ours) as terminal:  # noqa: PTH123
             os.close(theirs)
             try:
                 page.goto(next(line.strip() for line in terminal if "http://" in line))

@@ -9,7 +9,9 @@ from processes.launching import ENVIRONMENT
 
 
 def contents(folder):
-    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+    """Without the folder's own path, which the report's commands hold."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {str(f.relative_to(folder)): f.read_bytes().replace(bytes(folder), b"") for f in files}
 
 
 def test_a_kill_at_any_write_ends_in_the_files_of_an_unbroken_run(shapes, tiny_resnet, tmp_path):

@@ -31,7 +31,10 @@ def by_two(shapes, tmp_path_factory):
 
 def assert_same_run(first, second):
     weights = (load_file(run / "model" / "model.safetensors") for run in (first, second))
-    assert_close(*weights, rtol=1e-4, atol=1e-5)
+    for (name, ours), (_, theirs) in zip(*(sorted(w.items()) for w in weights), strict=True):
+        # Familiarity is solved for after training, which magnifies the rounding.
+        within = 1e-3 if name.startswith("familiarity.") else 1e-5
+        assert_close({name: ours}, {name: theirs}, rtol=1e-4, atol=within)
     ours, theirs = (json.loads((run / "metrics.json").read_text()) for run in (first, second))
     assert (ours["n"], ours["per_class"]) == (27, theirs["per_class"])
     for row, other in zip(ours["log"], theirs["log"], strict=True):
@@ -101,7 +104,9 @@ def test_synchronised_batch_norm_keeps_a_networks_function():
 def test_the_visda_script_reaches_its_table(backbone, tmp_path):
     for seed, (name, suffix) in enumerate({"train": "png", "validation": "jpg"}.items()):
         folder = tmp_path / "visda" / name
-        draw_folder(folder, 3, seed, size=72, classes=VISDA_CLASSES, suffix=suffix)
+        draw_folder(
+            folder, 3, seed, name == "validation", size=72, classes=VISDA_CLASSES, suffix=suffix
+        )
         files = (file.relative_to(folder) for file in sorted(folder.glob("*/*")))
         lines = [f"{file} {VISDA_CLASSES.index(file.parent.name)}\n" for file in files]
         (folder / "image_list.txt").write_text("".join(lines))
