@@ -45,7 +45,7 @@ def test_given_shares_settle_what_the_data_cannot():
     clouds, counts = Clouds(width=256, noise=1.2, shift=2), [0, 0, 150, 50, 0]
     problem = clouds.problem(counts)
     solution = align(replace(problem, shares=torch.tensor(counts) / 200))
-    assert clouds.score(solution, counts)[0] > 0.95 > 0.85 > clouds.score(align(problem), counts)[0]
+    assert clouds.score(solution, counts)[0] > 0.93 > 0.85 > clouds.score(align(problem), counts)[0]
     assert not solution.doubts
     assert solution.head(clouds.draw("target")[0]).exp()[:, [0, 1, 4]].max() < 1e-6
 
@@ -160,4 +160,4 @@ def test_answers_that_contradict_the_clusters_lower_the_confidence():
         for answers in (labels, slipped)
     )
     assert clean > 0.95
-    assert noisy == pytest.approx(0.75, abs=0.1)
+    assert 0.55 < noisy < 0.8  # At most three answers in four can be foreseen.

@@ -61,8 +61,9 @@ BACKBONES: dict[str, Backbone] = {
         Preprocessing(224, interpolation="bicubic"),
         siglip.image_tower,
         siglip.WEIGHTS,
-        # Its classes lie the same way in most domains, so a source model's count is worth hearing.
-        presets={"method.doubt_below": 0.5},
+        # Its classes lie the same way in most domains, so a source model's scores deserve more
+        # belief, and its count is worth hearing.
+        presets={"method.doubt_below": 0.5, "method.sharpness": 2.0},
         embed_names=siglip.embed_names,
     ),
 }

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from da_backbones import DirectionHead, unit_blocks
-from da_train.solvers.calibration import likeliest_scale, mean_confidence, scale_for_confidence
+from da_train.solvers.calibration import likeliest_scale, scale_for_confidence
 from da_train.solvers.constants import AlignConfig
 from da_train.solvers.domains import Domains
 from da_train.solvers.probe import Probe
@@ -15,7 +15,7 @@ from da_train.solvers.problem import Problem, Solution, Solver
 from da_train.solvers.reading import Reading, aligned_scores, log_shares, read
 from da_train.solvers.shares import Estimate, estimate_shares
 
-_WORTH_SAYING, _FOLDS, _HALF_BELIEVED = 0.2, 5, 50
+_WORTH_SAYING, _FOLDS, _ENOUGH_TO_CHECK = 0.2, 5, 10
 
 
 class Align(Solver[AlignConfig]):
@@ -30,13 +30,13 @@ class Align(Solver[AlignConfig]):
         config = self.config
         domains = Domains.of(problem, config)
         labelled, doubts = len(domains.answers), dict[str, str]()
-        heard = labelled / (labelled + config.source_images)
         if problem.shares is None:
             estimate = estimate_shares(domains, config, problem.seed)
             # No class becomes impossible for want of an image.
             shares = estimate.shares.lerp(domains.source_shares, 1 / (len(estimate.counted) + 1))
-            freedom, witnesses = heard, [estimate.aligned, estimate.counted]
-            doubts = _doubts(estimate, domains)
+            # The shares follow the reading as far as they are in doubt, or labels steady it.
+            freedom = 1 - estimate.trust * config.source_images / (labelled + config.source_images)
+            witnesses, doubts = [estimate.aligned, estimate.counted], _doubts(estimate, domains)
         else:
             shares, freedom, witnesses = problem.shares, 0, []
         start = aligned_scores(domains, shares, config)
@@ -44,13 +44,12 @@ class Align(Solver[AlignConfig]):
         reading = read_with()
 
         sharpness = likeliest_scale(reading.scores, reading.labels)
-        logits = reading.logits(sharpness)
-        agreed = torch.stack([start.argmax(1), *witnesses]) == logits.argmax(1)
-        confidence = (int(agreed.sum()) + 1) / (agreed.numel() + 2)
-        if labelled >= _FOLDS:
-            checked = _checked_scale(read_with, sharpness, domains.answers)
-            confidence += heard * (mean_confidence(checked * logits) - confidence)
-        scale = scale_for_confidence(logits, confidence)
+        if labelled >= _ENOUGH_TO_CHECK:
+            scale = _checked_scale(read_with, sharpness, domains.answers)
+        else:
+            logits = reading.logits(sharpness)
+            agreed = torch.stack([start.argmax(1), *witnesses]) == logits.argmax(1)
+            scale = scale_for_confidence(logits, (int(agreed.sum()) + 1) / (agreed.numel() + 2))
         target = domains.target
         head = DirectionHead.of(
             problem.widths,
@@ -75,20 +74,20 @@ def _checked_scale(read_with: Callable[..., Reading], sharpness: float, answers:
     folds = [positions % _FOLDS == fold for fold in range(_FOLDS)]
     logits = [read_with(positions[~held]).logits(sharpness)[positions[held]] for held in folds]
     scale = likeliest_scale(torch.cat(logits), torch.cat([answers[held] for held in folds]))
-    # A few answers are chosen for being hard, and alone they would make the model too unsure.
-    return float(scale ** (len(answers) / (len(answers) + _HALF_BELIEVED)))
+    # The fewer the answers, the more a fit misses those that are held out.
+    return scale * (1 + _ENOUGH_TO_CHECK / len(answers))
 
 
 def _doubts(estimate: Estimate, domains: Domains) -> dict[str, str]:
     same = domains.source_shares
     counted = estimate.counted.bincount(minlength=len(same)) / len(estimate.counted)
     moved = float((counted - same).abs().sum() / 2)
-    if moved < _WORTH_SAYING or len(domains.answers) >= len(same):
+    if moved < _WORTH_SAYING or len(domains.answers) >= max(len(same), _ENOUGH_TO_CHECK):
         return {}
     taken = "a new look" if estimate.trust > 1 / 2 else "new class shares"
     return {
         "shares": "Without labels, a new look cannot be told from new class shares here, and at "
         f"least {moved:.0%} of the predictions depend on which it is. This run assumes mostly "
-        f"{taken}, and its confidence is lower for the doubt. If you know the target's class "
+        f"{taken}, and its confidence allows for the doubt. If you know the target's class "
         "shares, give them with --shares."
     }

@@ -20,14 +20,10 @@ def likeliest_scale(scores: Tensor, labels: Tensor) -> float:
 
 def scale_for_confidence(logits: Tensor, confidence: float) -> float:
     """The factor on the logits under which the likeliest classes have this mean probability."""
-    return _least(lambda scale: mean_confidence(scale * logits) >= confidence)
+    return _least(lambda scale: (scale * logits).softmax(1).amax(1).mean() >= confidence)
 
 
-def mean_confidence(logits: Tensor) -> float:
-    return float(logits.softmax(1).amax(1).mean())
-
-
-def _least(suffices: Callable[[float], Tensor | bool]) -> float:
+def _least(suffices: Callable[[float], Tensor]) -> float:
     low, high = 1e-3, 1e4
     for _ in range(16):
         middle = math.sqrt(low * high)

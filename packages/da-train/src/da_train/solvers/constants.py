@@ -14,7 +14,7 @@ class AlignConfig:
     """In a statistic of the target, the source counts as this many images a class."""
     shift_penalty: float = 4.0
     """How much to avoid the directions in which a class differs between the domains."""
-    sharpness: float = 2.0
+    sharpness: float = 1.2
     """The factor on scores of unit variance, before a softmax."""
     neighbours: int = 4
     pull: Share = 0.5
@@ -28,6 +28,13 @@ class AlignConfig:
     """How fast that trust changes with the fit."""
 
     def __post_init__(self) -> None:
-        for name in ("shrinkage", "sharpness", "neighbours", "rounds", "stray_beyond"):
+        for name in (
+            "shrinkage",
+            "source_images",
+            "sharpness",
+            "neighbours",
+            "rounds",
+            "stray_beyond",
+        ):
             if getattr(self, name) <= 0:
                 raise TrainingError(f"{name} must be more than zero")
