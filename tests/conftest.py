@@ -50,8 +50,9 @@ def default_entry(_published_default, monkeypatch):
 
 
 @pytest.fixture
-def real_backbone(real_data, default_entry):
-    """The real default backbone, which may be downloaded."""
+def real_backbone(real_data, default_entry, monkeypatch):
+    """The real default backbone, which may be downloaded. Its features stay in the usual cache."""
+    monkeypatch.delenv("DA_CACHE")
     return default_entry
 
 

@@ -15,9 +15,10 @@ from field_data import Shelf
 from field_rows import Row, rows
 from field_tables import Figures, tables
 from provenance import commit
-from tables import Line, Record, update_docs
+from tables import Line, Record, update_pages
 
 HERE = Path(__file__).parent
+PAGES = [HERE.parents[1] / "README.md", HERE.parents[1] / "docs" / "field.md"]
 RECORD = Record(HERE / "results" / "field.jsonl")
 
 
@@ -50,7 +51,7 @@ def main() -> None:
     RECORD.keep({row.key for row in rows()})
     made = tables(Figures.of(RECORD))
     print(*made.values(), sep="\n\n")
-    update_docs(HERE.parents[1] / "docs", "field", made)
+    update_pages(PAGES, "field", made)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def _whitening(rows: Tensor) -> Predict:
 def _regression(
     rows: Tensor, labels: Tensor, classes: int, weights: Tensor | None = None, even: bool = True
 ) -> Predict:
-    model = LogisticRegression(C=10, max_iter=300, class_weight="balanced" if even else None)
+    model = LogisticRegression(alpha=0.1, max_iter=300, class_weight="balanced" if even else None)
     model.fit(rows.double().numpy(), labels.numpy(), None if weights is None else weights.numpy())
     columns = one_hot(torch.from_numpy(model.classes_), classes).float()
     return lambda new: torch.from_numpy(model.predict_proba(new.numpy())).float() @ columns

@@ -93,10 +93,11 @@ _RANGES: dict[str, Sequence[float]] = {
     "doubt_below": (0.35, 0.5, 0.65),
     "steepness": (5, 10, 20),
 }
+_NOT_MEASURED = ("__init__", "witnesses")
 _DRAW = random.Random(0).choice
 TRIED = {
     f"constants {number}": {name: _DRAW(values) for name, values in _RANGES.items()}
-    for number in range(16)
+    for number in range(12)
 }
 
 
@@ -129,7 +130,8 @@ class Row:
 def _hash(code: ModuleType) -> str:
     files = [Path(inspect.getfile(module)) for module in (field_cases, code)]
     if code is ours:
-        files += sorted(Path(inspect.getfile(solvers)).parent.glob("[a-z]*.py"))
+        folder = Path(inspect.getfile(solvers)).parent
+        files += sorted(file for file in folder.glob("*.py") if file.stem not in _NOT_MEASURED)
     words = [meaning(file.read_text(encoding="utf-8")) for file in files]
     return hashlib.sha256(repr(words).encode()).hexdigest()[:10]
 

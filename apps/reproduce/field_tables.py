@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,13 @@ from tables import STALE, Line, Record, Results, markdown
 
 ByPair = NDArray[np.float64]
 _NOTABLE_LOSS = 3
+_SHIFTS = {
+    "blood_cells": "Blood cells, another laboratory",
+    "solar_cells": "Solar cells, another type",
+    "sign_digits": "Hand signs, another camera",
+    "aerial_scale": "Aerial views, another scale",
+    "fruit": "Fruit, studio and shop",
+}
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,39 @@ class Figures:
 
 
 def tables(figures: Figures) -> Mapping[str, str]:
-    makers = (pairs, suites, rivals, uneven, backbones, ablation, unseen, labels, unfamiliar)
+    makers = (
+        headline,
+        pairs,
+        suites,
+        rivals,
+        uneven,
+        backbones,
+        ablation,
+        unseen,
+        labels,
+        unfamiliar,
+    )
     return {make.__name__: make(figures) for make in makers}
+
+
+def headline(figures: Figures) -> str:
+    baseline, default, best = figures(BASELINE), figures(DEFAULT), figures(of.ALL_LABELS)
+    taught = figures(of.CHOSEN)
+    columns = [(baseline, baseline()), (default, default())]
+    columns += [(taught, taught("accuracy at 50")), (best, best())]
+    tasks = np.array([pair.task for pair in FIELD])
+    places = {title: tasks == task for task, title in _SHIFTS.items()} | {"Mean": tasks != ""}
+    return _by_place(["", "Baseline", "`da adapt`", "50 labels", "All labels"], columns, places)
+
+
+def _by_place(
+    header: list[str], columns: list[tuple[Figure, ByPair]], places: Mapping[str, Any]
+) -> str:
+    body = (
+        [name, *(figure.cell(np.resize(values, len(FIELD))[at]) for figure, values in columns)]
+        for name, at in places.items()
+    )
+    return markdown(header, body)
 
 
 def pairs(figures: Figures) -> str:
@@ -85,13 +123,8 @@ def pairs(figures: Figures) -> str:
         (best, best()),
     ]
     places = {str(pair): slice(at, at + 1) for at, pair in enumerate(FIELD)} | {"Mean": slice(None)}
-    return markdown(
-        ["", "Baseline", "Default", "Its confidence", "Difference", "All target labels"],
-        (
-            [name, *(figure.cell(np.resize(values, len(FIELD))[at]) for figure, values in columns)]
-            for name, at in places.items()
-        ),
-    )
+    header = ["", "Baseline", "Default", "Its confidence", "Difference", "All target labels"]
+    return _by_place(header, columns, places)
 
 
 def suites(figures: Figures) -> str:
@@ -144,7 +177,7 @@ def backbones(figures: Figures) -> str:
 
 def ablation(figures: Figures) -> str:
     def row(label: str) -> list[str]:
-        changed = ", ".join(f"`{k}={x:g}`" for k, x in of.ABLATIONS.get(label, {}).items())
+        changed = ", ".join(f"`{k}={x}`" for k, x in of.ABLATIONS.get(label, {}).items())
         return [label, changed, figures(label).cell(), figures(label, *UNEVEN).cell()]
 
     body = map(row, [DEFAULT, of.NO_NAMES, *of.ABLATIONS])

@@ -123,9 +123,13 @@ def markdown(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
 
 
 def update_docs(docs: Path, study: str, tables: Mapping[str, str]) -> None:
+    update_pages(docs.rglob("*.md"), study, tables)
+
+
+def update_pages(pages: Iterable[Path], study: str, tables: Mapping[str, str]) -> None:
     """Replace what stands between `<!-- table: STUDY/NAME -->` and `<!-- end -->`."""
     marked = re.compile(rf"(<!-- table: {study}/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    for page in docs.rglob("*.md"):
+    for page in pages:
         text = page.read_text(encoding="utf-8")
         fresh = marked.sub(lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", text)
         if fresh != text:
