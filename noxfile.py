@@ -28,7 +28,7 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install each outside the checkout."""
-    session.run("pytest", "-q", "-m", "packaging", "tests/packaging", *session.posargs)
+    session.run("pytest", "-q", "-m", "packaging and not slow", "tests/packaging", *session.posargs)
 
 
 @nox.session(default=False)

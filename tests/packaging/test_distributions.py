@@ -115,13 +115,21 @@ def test_a_model_predicts_the_same_with_only_da_backbones(dist, shapes, tmp_path
     assert json.loads(printed) == trained.model.probabilities(files).tolist()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_bundle_runs_the_demo(dist, source, tmp_path):
+def bundle_from(source, dist, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
     programs = environment_for(dist, "da-adapt", tmp_path)
     install(programs, f"git+{ROOT.as_uri()}" if source == "git" else wheel(dist, "da-adapt"))
-    run(programs / "da", "demo", "--out", "demo", cwd=tmp_path)
+    return programs / "da"
+
+
+def test_the_bundle_installs_from_a_git_url(dist, tmp_path):
+    assert "tpn" in run(bundle_from("git", dist, tmp_path), "methods", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def test_the_bundle_runs_the_demo(dist, source, tmp_path):
+    run(bundle_from(source, dist, tmp_path), "demo", "--out", "demo", cwd=tmp_path)
     metrics = json.loads((tmp_path / "demo" / "metrics.json").read_text())
     assert metrics["accuracy"] >= max(0.92, metrics["baseline_accuracy"] + 0.2)
     assert (tmp_path / "demo" / "report.html").exists()
