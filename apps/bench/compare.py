@@ -14,6 +14,7 @@ import torch
 
 import ours
 import peers
+from da_backbones import uses_bfloat16
 from timing import DEVICE, in_new_process
 from work import office_photos
 
@@ -33,7 +34,8 @@ def skada_run() -> float:
 
 
 def contests(photos: Path) -> dict[str, Contest]:
-    precisions = {"default precision": "auto", "float32": "fp32"}
+    default = "bfloat16" if uses_bfloat16("auto", DEVICE) else "float32"
+    precisions = {default: "auto", "float32": "fp32"}
     found = {}
     for method in ("dann", "dan"):
         step = partial(ours.digit_step, method, augment="none")
@@ -42,10 +44,12 @@ def contests(photos: Path) -> dict[str, Contest]:
     for method in ("tpn", "dsne"):
         whole = partial(ours.digit_step, method)
         found[f"{method} step"] = Contest(
-            "bare step", partial(ours.bare_step, method), {"whole": whole}
+            f"bare step, {default}", partial(ours.bare_step, method), {default: whole}
         )
     found["U→M to 96.4%"] = Contest(
-        f"{_SKADA_STEPS:,} × skada's DANN step", skada_run, {"whole process": ours.whole_run}
+        f"{_SKADA_STEPS:,} × skada's DANN step",
+        skada_run,
+        {f"whole process, {default}": ours.whole_run},
     )
     found["ResNet-50 step"] = Contest(
         "plain loop",
@@ -57,7 +61,7 @@ def contests(photos: Path) -> dict[str, Contest]:
         partial(peers.plain_predict, photos),
         {
             **{f"predict, {n}": partial(ours.predict, photos, v) for n, v in precisions.items()},
-            "features": partial(ours.extract_features, photos),
+            f"features, {default}": partial(ours.extract_features, photos),
         },
     )
     for size in (64, 128, 512, 4096):

@@ -15,12 +15,9 @@ import torch
 from torch import Tensor
 
 from da_adapt.errors import UsageError
-from da_adapt.judge.metrics import accuracies, told_apart
-from da_adapt.read.inputs import without_other
 from da_adapt.read.pixels import misfit
 from da_adapt.settings.own_code import built
 from da_adapt.ship import cached
-from da_adapt.ship.review import Review
 from da_backbones import Classifier, Device, ImageError, Precision, ValueRange, replacing
 from da_backbones.classifier import View
 from da_data import Augmentation, Data, Domain, Skipped, load_domain, may_be_a_picture
@@ -44,6 +41,9 @@ def evaluate(
     model: Classifier, data: Data, precision: Precision = "auto", tta: bool = False
 ) -> dict[str, Any]:
     """Accuracies and skipped files. `tta` averages each image's probabilities over `tta_views`."""
+    from da_adapt.judge.metrics import accuracies, told_apart  # `predict` starts without these.
+    from da_adapt.read.inputs import without_other
+
     domain, other = without_other(load_domain(data, split="test"), model.classes)
     domain = domain.with_classes(model.classes, model.info.get("label_numbers"), of="model")
     with _reading(model, _value_range(model, domain)):
@@ -121,7 +121,11 @@ def predict(
     top = min(top, len(model.classes))
     skipped: list[Skipped] = []
     sources = [_opened(model, name, skipped) for name in inputs]
-    review = None if max_error is None else Review.of(model, max_error)
+    review = None
+    if max_error is not None:
+        from da_adapt.ship.review import Review  # It brings SciPy and Accelerate.
+
+        review = Review.of(model, max_error)
     if review and review.obstacle:
         print(f"warning: {review.obstacle}", file=sys.stderr)
     rows = passed = 0
