@@ -26,7 +26,10 @@ from field_ours import ROUND, lesson, solver_for, told
 from tables import markdown, update_docs
 
 TEACHING, JUDGING, LIMITS = (0, 50), (50, 100), (0.05, 0.1)
-AUDITS, COMPARISONS = 200, 40
+AUDITS, COMPARISONS = 200, 50
+
+type Figures = dict[tuple[int, int, str], list[float]]
+"""By teaching labels, audit labels and measure: a percentage for each pair."""
 
 
 @cache
@@ -83,17 +86,20 @@ def _holds(interval: tuple[float, float], values: Tensor) -> bool:
 
 
 @torch.no_grad()
-def tables(shelf: Shelf) -> dict[str, str]:
+def measured(shelf: Shelf) -> Figures:
+    """On the first fold of each pair."""
     by_pair = defaultdict(list)
     for pair in FIELD:
-        found = defaultdict(list)
-        for case in cases(shelf, pair):
-            for teaching in TEACHING:
-                for count, name, value in audits(case, teaching):
-                    found[teaching, count, name].append(value)
+        case, found = next(cases(shelf, pair)), defaultdict(list)
+        for teaching in TEACHING:
+            for count, name, value in audits(case, teaching):
+                found[teaching, count, name].append(value)
         for key, values in found.items():
             by_pair[key].append(100 * mean(values))
+    return by_pair
 
+
+def tables(by_pair: Figures) -> dict[str, str]:
     def cell(*key: object, least: bool = False) -> str:
         values = by_pair[key]  # type: ignore[index]
         return f"{mean(values):.1f}" + f" ({min(values):.1f})" * least
@@ -125,6 +131,6 @@ def tables(shelf: Shelf) -> dict[str, str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds field/")
-    made = tables(Shelf(parser.parse_args().data, DEFAULT_BACKBONE))
+    made = tables(measured(Shelf(parser.parse_args().data, DEFAULT_BACKBONE)))
     print(*made.values(), sep="\n\n")
     update_docs(Path(__file__).parents[2] / "docs", "audit_field", made)

@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from da_adapt.estimator import AdaptedClassifier
     from da_adapt.pipeline import Run, adapt
+    from da_adapt.ship.distil import distil
 
-__all__ = ["AdaptedClassifier", "Run", "adapt"]
-_HOMES = {"AdaptedClassifier": "estimator", "Run": "pipeline", "adapt": "pipeline"}
+__all__ = ["AdaptedClassifier", "Run", "adapt", "distil"]
+_HOMES = {
+    "AdaptedClassifier": "estimator",
+    "Run": "pipeline",
+    "adapt": "pipeline",
+    "distil": "ship.distil",
+}
 
 
 def __getattr__(name: str) -> Any:

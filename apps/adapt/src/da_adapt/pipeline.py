@@ -4,9 +4,9 @@ import copy
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +19,10 @@ from da_adapt.fit.candidates import Fitter
 from da_adapt.fit.choice import Choice, choose_network
 from da_adapt.fit.describe import plan_lines
 from da_adapt.fit.feeds import Feeds, PixelMemo
+from da_adapt.fit.given import AnyModel, GivenModel, class_difference, folder_of, refuse_inside
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner, check_roles
+from da_adapt.fit.record import record_of
 from da_adapt.judge.outcome import Outcome, judge
 from da_adapt.read.inputs import Inputs
 from da_adapt.read.memory import AnyData
@@ -28,11 +30,12 @@ from da_adapt.read.pixels import readable_images
 from da_adapt.report import REPORT, write_report
 from da_adapt.report.galleries import keep_pictures
 from da_adapt.report.notebook import notebook_html
-from da_adapt.run.commands import argument
+from da_adapt.run.candidate import GIVEN
+from da_adapt.run.carried import labelled_images, run_holding
 from da_adapt.run.folder import METRICS, RECORD, RunFolder, read_json, write_json
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.parsing import Given, convert
-from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Names, Request
+from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Names, Request, behind
 from da_adapt.settings.shares import Shares, class_shares
 from da_adapt.ship.models import write_models
 from da_backbones import CUSTOM, Classifier, Device, Precision
@@ -47,14 +50,17 @@ class Run:
     metrics: dict[str, Any] = field(repr=False)
     module: nn.Module | None = field(default=None, repr=False)
     """The user's own backbone, if the run had one. Loading a model leaves it untouched."""
+    given_module: nn.Module | None = field(default=None, repr=False)
+    """Likewise, of the model that the run started from."""
 
     @cached_property
     def model(self) -> Classifier:
-        return self._load(self.path / "model")
+        return self._load(self.path / "model", self.metrics.get("selection", {}).get("shipped"))
 
     @cached_property
     def baseline(self) -> Classifier:
-        return self._load(self.path / "baseline")
+        given = any(row["name"] == GIVEN for row in self.metrics.get("candidates", ()))
+        return self._load(self.path / "baseline", GIVEN if given else None)
 
     def candidate(self, name: str) -> Classifier:
         """Any model that `metrics["candidates"]` names."""
@@ -64,22 +70,26 @@ class Run:
             candidate = SavedRun.load(self.path).candidates[name]
             candidate.write_weights(Path(folder))
             candidate.write_config(Path(folder), {})
-            return self._load(Path(folder))
+            return self._load(Path(folder), name)
 
     def _repr_html_(self) -> str:
         return notebook_html(self.path, self.metrics)
 
-    def _load(self, folder: Path) -> Classifier:
-        return Classifier.from_pretrained(folder, encoder=copy.deepcopy(self.module))
+    def _load(self, folder: Path, name: str | None) -> Classifier:
+        module = self.given_module if name == GIVEN else self.module
+        return Classifier.from_pretrained(folder, encoder=copy.deepcopy(module))
 
 
 def adapt(
-    source: AnyData,
+    source: AnyData | None = None,
     target: AnyData | None = None,
     out: str | os.PathLike[str] = "runs/adapted",
     *,
     labeled_target: AnyData | None = None,
     test: AnyData | None = None,
+    sources: Sequence[AnyData] = (),
+    from_model: AnyModel | None = None,
+    encoder: nn.Module | None = None,
     method: Names = AUTO,
     backbone: Names | nn.Module | None = None,
     shares: Shares | None = None,
@@ -100,9 +110,14 @@ def adapt(
     only the metrics and the report. Each `method` on each
     `backbone` is a candidate; a backbone is a name, or a module from images to features. `shares`
     gives the target's class shares: "source", "even", or a number for each class that it has.
+    `sources` are further ones. `from_model` is the baseline and a starting point, with which the
+    source may be left out; `encoder` is its module, if it was trained on one of your own.
     `settings` takes what `--set` does. `memo` is a dict in which calls can share decoded images.
     """
     started = time.perf_counter()
+    if target is None and (from_model is not None or (sources and labeled_target is None)):
+        source, target = None, source  # Data that stands alone is then the target.
+    _check_start(source is not None or bool(sources), target, from_model, encoder)
     module = backbone if isinstance(backbone, nn.Module) else None
     named = {
         "backbone": backbone if module is None else CUSTOM,
@@ -119,11 +134,22 @@ def adapt(
     runtime = Runtime(request.computation.precision, device)
     folder = RunFolder(Path(out).expanduser())
     runtime.on_main(lambda: folder.check_free(resume))
+    refuse_inside(from_model, folder.path)
 
-    inputs = Inputs.load(source, target, labeled_target, test)
+    start, carried = None, None
+    if from_model is not None:
+        with runtime.main_first():  # It may download.
+            start = GivenModel.of(from_model, encoder, request.computation.precision)
+        taught = any("shots" in x.uses for method in request.methods for x in behind(method))
+        if taught and (earlier := run_holding(folder_of(from_model))):
+            carried = labelled_images(earlier)
+    classes = start.model.classes if start else ()
+    inputs = Inputs.load(source, target, labeled_target, test, sources, classes, carried)
+    if start and (difference := class_difference(start.model, inputs.classes, "the source")):
+        raise UsageError(difference)
     check_roles(request, inputs, shares is not None)
     if shares is not None:
-        class_shares(shares, inputs.source.counts())  # A mistake is named before the slow part.
+        _known_shares(shares, inputs)  # A mistake is named before the slow part.
     before, metrics = runtime.on_main(
         lambda: [read_json(folder.path / n) for n in (RECORD, METRICS)]
     )
@@ -139,9 +165,9 @@ def adapt(
     planned = planner.candidates([choice.backbone] if choice.backbone else request.backbones)
     inputs = feeds.readable([one.settings for one in planned], inputs)
     feeds.say(*inputs.summary())
-    known = None if shares is None else class_shares(shares, inputs.source.counts())
-    fitter = Fitter(planned, feeds, inputs, known, folder, request.housekeeping)
-    record = _record(request, choice, fitter)
+    known = None if shares is None else _known_shares(shares, inputs)
+    fitter = Fitter(planned, feeds, inputs, known, folder, request.housekeeping, start)
+    record = record_of(request, choice, fitter)
 
     def begin() -> list[str]:
         feeds.say(folder.open(record, resume))
@@ -156,43 +182,22 @@ def adapt(
         fitter.fit(missing)
         seconds, report = time.perf_counter() - started, request.housekeeping.report
         metrics = runtime.on_main(lambda: _finish(folder, inputs, seconds, report))
-    return Run(folder.path, metrics, module)
+    return Run(folder.path, metrics, module, start.own_module if start else None)
 
 
-def _record(request: Request, choice: Choice, fitter: Fitter) -> dict[str, Any]:
-    """The content of `run.json`. A resumed run must find its `identity` unchanged."""
-    inputs, planned = fitter.inputs, fitter.planned
-    identity = {
-        "method": ",".join(request.methods),
-        "backbone": ",".join(request.backbones) or choice.backbone,
-        **asdict(request.judging),
-        "shares": fitter.shares,
-        **inputs.identity(),
-        "candidates": fitter.listing(),
-        "start": {o.name: {"initial weights": fitter.feeds.hash(o.settings)} for o in planned},
-    }
-    return {
-        "identity": identity,
-        "asked": [one.name for one in planned if one.asked],
-        "choice": asdict(choice),
-        "classes": inputs.source.classes,
-        "data": inputs.describe(),
-        "test_copies": inputs.copies,
-        "arguments": {role: argument(domain) for role, domain in inputs},
-        "value_ranges": {role: domain.value_range for role, domain in inputs},
-        "options": _options(request, fitter),
-    }
+def _check_start(sourced: bool, target: object, model: object, encoder: object) -> None:
+    if model is None and not sourced:
+        raise UsageError("give a source, or a model to start from")
+    if model is None and encoder is not None:
+        raise UsageError("--encoder makes the module of a --from model; give that too")
+    if not sourced and target is None:
+        raise UsageError("there is nothing to adapt to: give TARGET")
 
 
-def _options(request: Request, fitter: Fitter) -> list[str]:
-    """The words that ask for the same run again."""
-    words = ["--method", ",".join(request.methods)] * (request.methods != [AUTO])
-    if names := [str(Path(x).absolute()) if Path(x).is_dir() else x for x in request.backbones]:
-        words += ["--backbone", ",".join(names)]
-    if fitter.shares:
-        shares = zip(fitter.inputs.source.classes, fitter.shares, strict=True)
-        words += ["--shares", ",".join(f"{name}={share:g}" for name, share in shares if share)]
-    return words + [x for key, value in request.given.items() for x in ("--set", f"{key}={value}")]
+def _known_shares(shares: Shares, inputs: Inputs) -> tuple[float, ...]:
+    if isinstance(shares, str) and shares.strip().lower() == "source":
+        return class_shares(shares, inputs.required_source().counts())
+    return class_shares(shares, dict.fromkeys(inputs.classes, 1))
 
 
 def _finish(folder: RunFolder, inputs: Inputs, seconds: float, report: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from da_backbones.heads import unit_blocks
+from da_backbones.profile import Profile
 
 _STEEPNESS = 10
 
@@ -26,8 +27,10 @@ class Familiarity(nn.Module):
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, blocks: Sequence[int]):
+    def __init__(self, blocks: Sequence[int], classes: int = 0):
+        """With `classes`, it has room for a `profile`."""
         super().__init__()
+        self.profile = Profile(classes, sum(blocks)) if classes else None
         self.blocks, size = tuple(blocks), sum(blocks)
         shapes = {"whitening": (size, size), "centres": (2, size), "weight": (size,), "bias": ()}
         for name, shape in shapes.items():
@@ -46,7 +49,10 @@ class Familiarity(nn.Module):
         return torch.maximum(far, unsuited).sigmoid()
 
     def describe(self) -> dict[str, Any]:
-        return {"blocks": list(self.blocks)}
+        return {
+            "blocks": list(self.blocks),
+            "classes": len(self.profile.counts) if self.profile else 0,
+        }
 
 
 def nearest_squared(rows: Tensor, centres: Tensor) -> Tensor:

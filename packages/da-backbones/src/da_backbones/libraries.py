@@ -95,6 +95,20 @@ def from_timm(config: dict[str, Any]) -> Parts:
     return Parts(network, timm_pixels(stored), _distinct(names or range(count)))
 
 
+def with_classes(library: str, config: dict[str, Any], classes: Sequence[str]) -> dict[str, Any]:
+    """The config of the same network with other outputs."""
+    if library == TRANSFORMERS:
+        numbers = {name: index for index, name in enumerate(classes)}
+        kept = {key: value for key, value in config.items() if key != "num_labels"}
+        return kept | {"id2label": {str(i): x for x, i in numbers.items()}, "label2id": numbers}
+
+    def plain(part: dict[str, Any]) -> dict[str, Any]:
+        return {k: x for k, x in part.items() if not k.startswith(("label", "num_classes"))}
+
+    parts = {key: plain(config[key]) for key in ("pretrained_cfg", "model_args") if config.get(key)}
+    return plain(config) | parts | {"num_classes": len(classes), "label_names": list(classes)}
+
+
 def timm_pixels(stored: dict[str, Any]) -> Preprocessing:
     """What timm does to a picture, given a model's `pretrained_cfg`."""
     from timm.data.config import resolve_data_config

@@ -7,6 +7,7 @@ from da_data.draws import draw_shots, sample, shared_images
 from da_data.errors import DataError
 from da_data.feature_cache import FeatureCache
 from da_data.files import iterate_images, may_be_a_picture
+from da_data.joining import joined
 from da_data.loading import Data, load_domain
 from da_data.location import with_option
 from da_data.names import class_key, match_classes, some
@@ -33,6 +34,7 @@ __all__ = [
     "draw_shots",
     "fingerprinted",
     "iterate_images",
+    "joined",
     "load_domain",
     "match_classes",
     "may_be_a_picture",

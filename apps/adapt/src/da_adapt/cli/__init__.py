@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from da_adapt.cli import commands
 
         respect_cpu_quota()
-        if options.command in ("adapt", "demo"):
+        if options.command in ("adapt", "demo", "distil"):
             keep_freed_memory()
         status: int | None = getattr(commands, options.command)(options)
         return status
@@ -138,6 +138,21 @@ def _parser() -> argparse.ArgumentParser:
     add_domains(adapt)
     adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
     adapt.add_argument(
+        "--source",
+        dest="sources",
+        metavar="DATA",
+        action="append",
+        default=[],
+        help="a further source; may be repeated",
+    )
+    adapt.add_argument(
+        "--from",
+        dest="from_model",
+        metavar="MODEL",
+        help=f"the baseline and a starting point, with which SOURCE may be left out: {_MODEL}",
+    )
+    add_encoder(adapt)
+    adapt.add_argument(
         "--method",
         metavar="NAME,...",
         default="auto",
@@ -193,6 +208,29 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_precision(predict)
     add_device(predict)
+
+    drift = command("drift", "say whether images are still like those that a model was adapted to")
+    add_model(drift)
+    drift.add_argument("data", metavar="DATA", help=_DATA)
+    drift.add_argument("--json", action="store_true")
+    add_precision(drift)
+    add_device(drift)
+
+    distil = command(
+        "distil", "train a small network, or your own, to answer as a run's model does"
+    )
+    distil.add_argument("run", metavar="RUN", type=Path, help="a finished run")
+    distil.add_argument(
+        "--into",
+        metavar="NAME_OR_MODEL",
+        required=True,
+        help=f"a timm name such as mobilenetv3_small_100, a small network, or {_MODEL}",
+    )
+    distil.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
+    distil.add_argument("--steps", metavar="N", type=positive, help="default: by the target's size")
+    add_encoder(distil)
+    add_precision(distil)
+    add_device(distil)
 
     check = command("check", "show how the data is read: its rules, classes, pixels and faults")
     add_domains(check)

@@ -23,6 +23,7 @@ def demo(options: Namespace) -> None:
 
 def adapt(options: Namespace) -> None:
     from da_adapt import pipeline
+    from da_adapt.settings.own_code import built
 
     run = pipeline.adapt(
         options.source,
@@ -30,6 +31,9 @@ def adapt(options: Namespace) -> None:
         options.out,
         labeled_target=options.labeled_target,
         test=options.test,
+        sources=options.sources,
+        from_model=options.from_model,
+        encoder=built(options.encoder),
         method=options.method,
         backbone=options.backbone,
         shares=options.shares,
@@ -71,6 +75,41 @@ def predict(options: Namespace) -> int:
         model, options.inputs, options.out, options.top_k, options.precision, options.max_error
     )
     return 1 if unreadable else 0
+
+
+def drift(options: Namespace) -> None:
+    from da_adapt.ship import predictions
+    from da_adapt.ship.drift import drift, drift_text, update_command
+
+    model = predictions.load_model(options.model, options.revision, options.encoder, options.device)
+    found = drift(model, options.data, options.precision)
+    for entry in found["skipped"]:
+        print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
+    changed = found["drifted"] or found["shares_changed"]
+    found["command"] = (
+        update_command(options.model, options.data, options.encoder) if changed else None
+    )
+    print(json.dumps(found, indent=2) if options.json else "\n".join(drift_text(found)))
+
+
+def distil(options: Namespace) -> None:
+    from da_adapt.settings.own_code import built
+    from da_adapt.ship.distil import distil, results_table
+
+    results = distil(
+        options.run,
+        options.into,
+        options.out,
+        steps=options.steps,
+        encoder=built(options.encoder),
+        precision=options.precision,
+        device=options.device,
+    )
+    _print_table([[*row, ""] for row in results_table(results)])
+    print(
+        f"Checked on {results['checked_images']:,} {results['checked_on']} images, not trained on."
+    )
+    print(f"model: {options.out}")
 
 
 def check(options: Namespace) -> None:
@@ -124,11 +163,17 @@ def methods(options: Namespace) -> None:
         print(f"{name:{max(map(len, summaries))}}  {summary}")
 
 
+def _print_table(table: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *figures, remarks in table:
+        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remarks, sep="  ")
+
+
 def _print_result(run: "Run", options: Namespace) -> None:
     from da_adapt.judge.advice import next_step
     from da_adapt.judge.metrics import other_text
     from da_adapt.judge.outcome import Outcome
-    from da_adapt.judge.table import candidate_table, selection_text
+    from da_adapt.judge.table import candidate_table, selection_text, weights_text
     from da_train import Runtime
 
     if not Runtime(device=options.device).is_main:
@@ -137,10 +182,10 @@ def _print_result(run: "Run", options: Namespace) -> None:
     for doubt in metrics.get("doubts", {}).values():
         print(doubt)
     if table := candidate_table(metrics):
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for name, *figures, remarks in table:
-            print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remarks, sep="  ")
+        _print_table(table)
         print(selection_text(metrics["selection"]))
+    if weights := weights_text(metrics):
+        print(weights)
     if "baseline_accuracy" in metrics:
         print(f"accuracy before ({metrics['baseline_method']}): {metrics['baseline_accuracy']:.1%}")
     if "accuracy" in metrics:

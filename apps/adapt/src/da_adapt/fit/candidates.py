@@ -11,11 +11,12 @@ from torch import Tensor
 from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.fitted import Fitted
+from da_adapt.fit.given import GivenModel
 from da_adapt.fit.plan import Planned
 from da_adapt.fit.solving import solve
 from da_adapt.fit.training import train
 from da_adapt.read.inputs import Inputs
-from da_adapt.run.candidate import Outputs
+from da_adapt.run.candidate import GIVEN, Candidate, Outputs
 from da_adapt.run.folder import RunFolder
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.sections import Housekeeping, flattened
@@ -31,6 +32,7 @@ class Fitter:
     shares: tuple[float, ...] | None
     folder: RunFolder
     housekeeping: Housekeeping
+    given: GivenModel | None = None
 
     @property
     def in_order(self) -> list[Planned]:
@@ -40,6 +42,8 @@ class Fitter:
     def listing(self) -> dict[str, dict[str, Any]]:
         """The candidates, as `run.json` holds them."""
         listed, keepers, solved = {}, dict[object, str](), dict[str, str]()
+        if self.given:
+            listed[GIVEN] = self.given.entry(self.planned[0].settings.computation.seed)
         for one in self.in_order:
             keeper = keepers.setdefault(self.feeds.encoder(one.settings).features, one.name)
             same = one.name if one.algorithm.trains else solved.setdefault(keeper, one.name)
@@ -54,9 +58,14 @@ class Fitter:
                 "settings": one.settings.nested(),
                 "encoder_from": same if same != one.name else None,
             }
+            if self.given and one.asked:
+                listed[one.name] |= {"baseline": GIVEN, "own_baseline": one.baseline}
         return listed
 
     def fit(self, missing: list[str]) -> None:
+        if self.given and GIVEN in missing:
+            candidate = self.feeds.runtime.on_main(lambda: self._saved(GIVEN))
+            self.given.save(candidate, self.feeds, self.inputs)
         # A saved baseline comes back from its last checkpoint, which every process can get.
         consulted = {o.baseline for o in self.planned if o.name in missing and o.algorithm.trains}
         baselines: dict[str | None, Fitted] = {}
@@ -85,7 +94,8 @@ class Fitter:
                     progress=one.name if self.feeds.progress else None,
                 )
         else:
-            fitted = solve(one.algorithm, self.feeds.extractor(one.settings), feed)
+            opinions = self.given.opinions(self.feeds, inputs) if self.given else None
+            fitted = solve(one.algorithm, self.feeds.extractor(one.settings), feed, opinions)
         if save:
             notes: dict[str, Any] = {"log": [], "doubts": {}, "shares": None} | fitted.notes
             notes["seconds"] = round(time.perf_counter() - started, 1)
@@ -106,8 +116,10 @@ class Fitter:
     ) -> None:
         known = problem_of(embeddings, labels, len(model.classes))
         model.familiarity, outputs = with_familiarity(outputs, embeddings, known)
-        candidate = SavedRun.load(self.folder.path).candidates[name]
-        candidate.save(model.config, model.state_dict(), outputs, embeddings, notes)
+        self._saved(name).save(model.config, model.state_dict(), outputs, embeddings, notes)
+
+    def _saved(self, name: str) -> Candidate:
+        return SavedRun.load(self.folder.path).candidates[name]
 
     def _classifier(
         self, one: Planned, encoder: Encoder, fitted: Fitted, inputs: Inputs
@@ -119,9 +131,9 @@ class Fitter:
             "algorithm": one.algorithm.name,
             "settings": {k: v if isinstance(v, _PLAIN) else str(v) for k, v in settings.items()},
             "data": {role: {"name": d.public_name, "images": len(d)} for role, d in inputs},
-            "label_numbers": dict(inputs.source.numbers),
+            "label_numbers": dict(inputs.source.numbers) if inputs.source else {},
         }
-        return Classifier(encoder, fitted.head, inputs.source.classes, info)
+        return Classifier(encoder, fitted.head, inputs.classes, info)
 
 
 _PLAIN = str | int | float | None

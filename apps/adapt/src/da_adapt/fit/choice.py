@@ -60,6 +60,8 @@ class Score(NamedTuple):
 def choose_network(planner: Planner, feeds: Feeds) -> Choice:
     request = planner.request
     named = [Algorithm.named(method) for method in request.methods if method != AUTO]
+    if planner.inputs.source is None:
+        return Choice(DEFAULT_BACKBONE, "Without source images, only pretrained features serve.")
     if solvers := [algorithm.name for algorithm in named if not algorithm.trains]:
         return Choice(DEFAULT_BACKBONE, f"{solvers[0]} works on pretrained features.")
     if not planner.look.small:
@@ -69,7 +71,7 @@ def choose_network(planner: Planner, feeds: Feeds) -> Choice:
 
     small = _PAPERS  # The methods from papers keep the network that they are compared on.
     if any("shots" in a.uses for method in request.methods for a in behind(method)):
-        small = _COLOUR if colour_tells_classes(planner.inputs.source) else _OUTLINE
+        small = _COLOUR if colour_tells_classes(planner.inputs.required_source()) else _OUTLINE
     if drawing := [algorithm.name for algorithm in named if algorithm.kind.needs_pixels]:
         return Choice(small, f"{drawing[0]} draws small images.")
     feeds.say("The images are small, so a short trial chooses the network.")
@@ -83,7 +85,7 @@ def choose_network(planner: Planner, feeds: Feeds) -> Choice:
         doubt = f"A pretrained network may do far better, but could not be tried: {error}"
         return Choice(small, f"{found}.", {"network": doubt})
     # Pretrained features lose less in a new domain, above all less than a half-trained network.
-    needed = 2 if score.learnt(len(planner.inputs.source.classes)) else 4
+    needed = 2 if score.learnt(len(planner.inputs.classes)) else 4
     winner = small if score.lead_over(rival) > needed else DEFAULT_BACKBONE
     return Choice(winner, f"{found}, and pretrained features {rival.accuracy:.0%}.")
 
@@ -93,14 +95,14 @@ def _trial(planner: Planner, feeds: Feeds) -> tuple[Score, bool]:
 
     The network ignores colours: they are easy to learn, and seldom survive a change of domain.
     """
-    source, target = planner.inputs.source, planner.inputs.target
+    source, target = planner.inputs.required_source(), planner.inputs.target
     source = draw_shots(source, max(_HELD_OUT_ONE_IN, _SOURCE_IMAGES // len(source.classes)), 0)
     # No setting of the user's, such as a small number of steps, may colour the evidence.
     algorithm = Algorithm.named("source-only")
     planner = replace(planner, request=Request.of(algorithm.name, {}))
     settings = planner.settings(algorithm.name, algorithm, _OUTLINE)
     feeds = Feeds(feeds.runtime, memo={})
-    source = feeds.readable([settings], Inputs(source)).source
+    source = feeds.readable([settings], Inputs(source)).required_source()
     labels, classes = source.required_labels(), len(source.classes)
     held = np.concatenate(
         [np.flatnonzero(labels == c)[1::_HELD_OUT_ONE_IN] for c in range(classes)]
@@ -137,7 +139,7 @@ def _in_use(labels: Tensor) -> float:
 
 def _weigh_pretrained(planner: Planner, feeds: Feeds) -> Score:
     """Its features are cached, so they are not wasted if it wins."""
-    source = planner.inputs.source
+    source = planner.inputs.required_source()
     settings = planner.settings(SOLVED_BASELINE, Algorithm.named(SOLVED_BASELINE), DEFAULT_BACKBONE)
     drawn = draw_shots(source, max(_HELD_OUT_ONE_IN, _WEIGHED_IMAGES // len(source.classes)), 0)
     feed = feeds.feed(settings, feeds.readable([settings], Inputs(drawn)))

@@ -7,7 +7,7 @@ from da_adapt.fit.choice import Choice
 from da_adapt.fit.estimate import estimate_seconds, in_words
 from da_adapt.fit.plan import Planned, Planner
 from da_adapt.run.folder import RECORD
-from da_adapt.settings.request import AUTO
+from da_adapt.settings.request import AUTO, AUTO_SOLVED
 
 _DEPTHS = {"adapter": "frozen", "last": "its last blocks trained", "all": "all of it trained"}
 
@@ -22,7 +22,7 @@ def plan_lines(
     methods = (_method(one, planner, fitter.shares is not None) for one in asked)
     yield f"method:   {'; '.join(dict.fromkeys(methods))}"
     baselines = dict.fromkeys(one.method for one in planned if one.baseline == one.name)
-    yield f"baseline: {', '.join(baselines) or 'none'}"
+    yield f"baseline: {'the given model' if fitter.given else ', '.join(baselines) or 'none'}"
     left = [one for one in planned if one.name in missing]
     yield (
         f"time:     about {in_words(estimate_seconds(left, fitter.feeds, fitter.inputs))} "
@@ -42,6 +42,8 @@ def _method(one: Planned, planner: Planner, shares_given: bool) -> str:
         text += f" for {training.steps:,} steps"
     if shares_given and "shares" not in one.algorithm.uses:
         text += ", without --shares"
+    if planner.inputs.sources and one.algorithm.name != AUTO_SOLVED:
+        text += ", on the sources pooled"
     if one.method == AUTO:
         why = planner.why_trained(one.settings.backbone)
         text = f"auto chose {text}" + f", as {why}" * bool(why)

@@ -10,7 +10,7 @@ from torch import nn
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.plan import Planned
 from da_adapt.read.inputs import Inputs
-from da_backbones import Encoder
+from da_backbones import Encoder, Precision, inference_batch_size, predicts_in_bfloat16
 from da_train import Runtime
 
 # Losses, augmentation and the optimiser, beside the network's own time.
@@ -43,6 +43,17 @@ def estimate_seconds(planned: Sequence[Planned], feeds: Feeds, inputs: Inputs) -
         passes = len(used) - (2 / 3 if "target_strong" in used else 0)
         seconds += training.steps * (each * passes + _SECONDS_A_STEP)
     return seconds
+
+
+@torch.no_grad()
+def seconds_an_image(encoder: Encoder, runtime: Runtime, precision: Precision) -> float:
+    """Of the network alone, in batches as it predicts. It is left on the device."""
+    runtime.place(encoder)
+    pixels, device = encoder.preprocessing, runtime.device
+    count = inference_batch_size(pixels, device)
+    images = torch.zeros(count, pixels.channels, pixels.size, pixels.size, device=device)
+    exact = not predicts_in_bfloat16(encoder, precision, device)
+    return _time(encoder, images, Runtime("fp32", device) if exact else runtime, lambda _: None)
 
 
 def in_words(seconds: float) -> str:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from da_adapt.run.candidate import Outputs
 from da_backbones import Familiarity
+from da_train.drift import fit_profile
 from da_train.solvers import Problem, fit_familiarity
 
 _SCORED = ("target", "test", "other")
@@ -17,10 +18,12 @@ def problem_of(
     embeddings: Mapping[str, Tensor], labels: Mapping[str, Tensor], num_classes: int
 ) -> Problem:
     """From a candidate's saved embeddings, and the labels of each whole domain."""
-    shots = embeddings.get("shots")
+    shots, source = embeddings.get("shots"), embeddings.get("source")
     return Problem(
-        embeddings["source"],
-        labels["source"][embeddings["source_positions"]],
+        embeddings["target"][:0] if source is None else source,
+        torch.zeros(0).long()
+        if source is None
+        else labels["source"][embeddings["source_positions"]],
         num_classes,
         embeddings.get("target"),
         shots,
@@ -35,6 +38,14 @@ def with_familiarity(
     outputs: Outputs, embeddings: Mapping[str, Tensor], known: Problem
 ) -> tuple[Familiarity, Outputs]:
     """Fitted to the images of `known`, with its scores for `embeddings` in `outputs`."""
+    if not len(known.source):  # The model's own labels for the target stand in.
+        rows = embeddings["target"]
+        labels = outputs.predictions["target"].labels[: len(rows)]
+        known = replace(known, source=rows, source_labels=labels)
     familiarity = fit_familiarity(known)
+    if "target" in embeddings:
+        rows = embeddings["target"]
+        said = outputs.predictions["target"].labels[: len(rows)]
+        familiarity.profile = fit_profile(familiarity, rows, said, known.num_classes)
     scores = {role: familiarity(embeddings[role]) for role in _SCORED if role in embeddings}
     return familiarity, replace(outputs, unfamiliar=scores)

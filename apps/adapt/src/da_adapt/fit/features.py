@@ -14,12 +14,16 @@ from tqdm.auto import tqdm
 from da_adapt.read.caches import image_cache, network_cache
 from da_adapt.read.pixels import reader
 from da_backbones import (
+    CUSTOM,
     Backbone,
     Encoder,
+    Precision,
     class_name_features,
     inference_batch_size,
+    predicts_in_bfloat16,
     weights_hash,
 )
+from da_backbones.registry import registered
 from da_data import DiskPool, Domain, FeatureCache, as_input
 from da_train import Runtime, progress_bar, sweep
 
@@ -100,3 +104,14 @@ class FeatureExtractor:
     def _cache_of(self, domain: Domain) -> FeatureCache:
         pixels = reader(self.encoder.preprocessing, domain)
         return image_cache(self.encoder, self.weights, pixels, self.bfloat16, self.runtime.device)
+
+
+def extractor_of(
+    encoder: Encoder, runtime: Runtime, precision: Precision, cached: bool = True
+) -> FeatureExtractor:
+    """For a finished model, which it moves to the device."""
+    name = encoder.architecture.backbone
+    entry = registered(name) if cached and name != CUSTOM else None
+    runtime.place(encoder)
+    bfloat16 = predicts_in_bfloat16(encoder, precision, runtime.device)
+    return FeatureExtractor(encoder, entry, runtime, bfloat16)

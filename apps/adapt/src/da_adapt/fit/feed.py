@@ -44,7 +44,7 @@ class Feed:
 
     def task(self, encoder: Encoder) -> Task:
         return Task(
-            num_classes=len(self.inputs.source.classes),
+            num_classes=len(self.inputs.classes),
             embedding_size=encoder.embedding.size,
             input_shape=tuple(self.pools["source"].take(torch.tensor([0])).shape[1:]),
             batch_size=self.training.batch_size,
@@ -93,10 +93,12 @@ class Feed:
 
     def sample(self, most: int) -> dict[str, Tensor]:
         """About `most` positions of each domain, with every class of the source among them."""
-        source = self.inputs.source
+        positions = {role: self.spread(role, most) for role in self.pools}
+        if (source := self.inputs.source) is None:
+            return positions
         drawn = draw_shots(source, max(1, most // len(source.classes)), seed=0)
         of_source = torch.from_numpy(np.flatnonzero(np.isin(source.rows, drawn.rows)))
-        return {role: self.spread(role, most) for role in self.pools} | {"source": of_source}
+        return positions | {"source": of_source}
 
     def spread(self, role: str, most: int) -> Tensor:
         """Up to `most` positions. Images are ordered by hash, so the first are a fair sample."""

@@ -33,7 +33,7 @@ from da_backbones.encoder import Embedding
 from da_data import DiskPool, Domain, Pool, TensorPool, decode_all
 from da_train import Runtime
 
-_RESIDENT_BYTES_A_DOMAIN = 256 * 2**20
+RESIDENT_BYTES_A_DOMAIN = 256 * 2**20
 _FEATURES_A_BATCH = 4096
 
 type PixelMemo = dict[tuple[Preprocessing, tuple[bytes, ...]], Tensor]
@@ -121,7 +121,7 @@ class Feeds:
     def _readable(self, settings: Settings, role: str, domain: Domain) -> Domain:
         pixels = reader(self.encoder(settings).preprocessing, domain)
         size = len(domain) * pixels.size**2 * pixels.channels
-        if settings.frozen or size > _RESIDENT_BYTES_A_DOMAIN:
+        if settings.frozen or size > RESIDENT_BYTES_A_DOMAIN:
             cached = settings.frozen
             unseen = self.extractor(settings).missing(domain) if cached else range(len(domain))
             unseen = [index for index in unseen if domain.digests[index] not in self._verified]

@@ -51,7 +51,7 @@ def look_at(inputs: Inputs) -> Look:
         if role != "shots":  # They are too few to say what a domain is like.
             sides.append(statistics.median_high(side for side, _ in seen))
         colour[role] = any(coloured for _, coloured in seen)
-    return Look(min(sides), 3 if any(colour.values()) else 1, not colour["source"])
+    return Look(min(sides), 3 if any(colour.values()) else 1, not colour.get("source"))
 
 
 def colour_tells_classes(source: Domain) -> bool:

@@ -11,7 +11,7 @@ from da_adapt.fit import recipes
 from da_adapt.fit.look import Look
 from da_adapt.read.inputs import Inputs
 from da_adapt.settings.parsing import convert, fill, keys_of, qualified
-from da_adapt.settings.request import SOLVED_BASELINE, Algorithm, Request, behind
+from da_adapt.settings.request import AUTO_SOLVED, SOLVED_BASELINE, Algorithm, Request, behind
 from da_adapt.settings.sections import OF_TRAINING, Depth, Input, Settings, flattened
 from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, backbone_named, default_preprocessing
 from da_train import Regime
@@ -100,7 +100,9 @@ class Planner:
         adapts = "target" in algorithm.uses and self.inputs.target is not None
         defaults |= {"backbone": name, "depth": depth}
         defaults["centre_domains"] = regime == "frozen" and adapts
-        defaults |= recipes.defaults(regime, name, len(self.inputs.target or self.inputs.source))
+        defaults |= recipes.defaults(
+            regime, name, len(self.inputs.target or self.inputs.required_source())
+        )
         common = qualified(OF_TRAINING | {"input": Input}, defaults)
         parts = fill(algorithm.sections, common, algorithm.kind.presets.get(regime, {}), given)
         if parts["training"].centre_domains and (regime != "frozen" or self.inputs.target is None):
@@ -112,9 +114,12 @@ class Planner:
         for method in self.request.methods:
             options = behind(method)
             algorithm = options[-1 if len(options) > 1 and self.why_trained(backbone) else 0]
+            if self.inputs.source is None and algorithm.name != AUTO_SOLVED:
+                why = f", as {self.why_trained(backbone)}," * (len(options) > 1)
+                raise UsageError(f"{method}{why} needs source images: give SOURCE before TARGET")
             settings = self.settings(method, algorithm, backbone)
             asked.append(Planned(_file_name(method) + suffix, method, algorithm, settings))
-        if not self.request.judging.baseline:
+        if not (self.request.judging.baseline and self.inputs.source):
             yield from asked
             return
         baselines = [self._baseline_of(one.algorithm) for one in asked]

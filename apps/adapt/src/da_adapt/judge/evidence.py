@@ -58,15 +58,17 @@ def images_compared(count: int, total: int, role: str) -> str:
     return f"{count:,} {role} images" + f" (a sample of the {total:,})" * (count < total)
 
 
-def compare(run: SavedRun, candidate: Candidate) -> dict[str, Comparison]:
-    """By role: `candidate` beside its baseline, if it has one.
+def compare(run: SavedRun, candidate: Candidate, guide: bool = False) -> dict[str, Comparison]:
+    """By role: `candidate` beside its baseline, or beside its `guide`, if it has one.
 
     A test image that is also in the target, and was labelled there to teach, is left out.
     """
-    before = run.candidates[candidate.baseline].outputs.predictions if candidate.baseline else {}
+    other = candidate.guide if guide else candidate.baseline
+    before = run.candidates[other].outputs.predictions if other else {}
     found = {}
     for role, after in candidate.outputs.predictions.items():
-        positions, total = torch.arange(len(after.classes)), run.size(role)
+        count = min(len(after.classes), len(before.get(role, after).classes))
+        positions, total = torch.arange(count), run.size(role)
         if role == "test" and run.taught_images:
             fair = torch.tensor([image not in run.taught_images for image in run.ids(role)])
             positions, total = positions[fair[positions]], int(fair.sum())
@@ -75,7 +77,7 @@ def compare(run: SavedRun, candidate: Candidate) -> dict[str, Comparison]:
             for of in (after, before.get(role))
         )
         if adapted and total:
-            baseline = adapted if candidate.baseline == candidate.name else baseline
+            baseline = adapted if other == candidate.name else baseline
             found[role] = Comparison(role, total, run.labels(role), adapted, baseline, positions)
     return found
 

@@ -17,7 +17,7 @@ from da_adapt.settings.request import AUTO
 from da_adapt.settings.sections import flattened
 from da_train.selection import RULES, Rule
 
-_NOTED = ("doubts", "shares", "seconds")
+_NOTED = ("doubts", "shares", "seconds", "weights")
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,11 @@ def _row(run: SavedRun, candidate: Candidate) -> dict[str, Any]:
     if target := comparisons.get("target"):
         row["confidence"] = float(target.adapted.confidence.mean())
     # The warnings set two trained networks side by side. A solver states its own doubts.
-    signals = label_free_signals(comparisons, run.classes) if candidate.trained else {}
+    signals = (
+        label_free_signals(compare(run, candidate, guide=True), run.classes)
+        if candidate.trained
+        else {}
+    )
     row["warnings"] = warnings_from(signals, run.record["identity"]["shares"] is not None)
     return row | {key: value for key, value in candidate.notes.items() if key in _NOTED}
 

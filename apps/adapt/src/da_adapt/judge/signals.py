@@ -14,19 +14,20 @@ def label_free_signals(
     comparisons: dict[str, Comparison], classes: tuple[str, ...]
 ) -> dict[str, Any]:
     source, target = comparisons.get("source"), comparisons.get("target")
-    if not (source and source.baseline and target and target.baseline):
+    if not (target and target.baseline):
         return {}
     signals: dict[str, Any] = {
         "changed": _share(target.adapted.labels != target.baseline.labels),
         "images": len(target.adapted.classes),
     }
-    pairs = {"": (source.adapted, target.adapted), "baseline_": (source.baseline, target.baseline)}
-    for prefix, (on_source, on_target) in pairs.items():
+    if source and source.baseline:
+        signals["source_accuracy"] = _share(source.adapted.labels == source.labels)
+        signals["baseline_source_accuracy"] = _share(source.baseline.labels == source.labels)
+    for prefix, on_target in {"": target.adapted, "baseline_": target.baseline}.items():
         shares = torch.bincount(on_target.labels, minlength=len(classes)) / len(
             target.adapted.classes
         )
         signals |= {
-            f"{prefix}source_accuracy": _share(on_source.labels == source.labels),
             f"{prefix}confidence": float(on_target.confidence.mean()),
             f"{prefix}effective_classes": float(torch.special.entr(shares).sum().exp()),
             f"{prefix}class_shares": dict(zip(classes, shares.tolist(), strict=True)),

@@ -24,6 +24,14 @@ def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
     return table
 
 
+def weights_text(metrics: dict[str, Any]) -> str:
+    """How much each of several sources counted in the chosen candidate."""
+    rows = (row for row in metrics.get("candidates", ()) if "weights" in row)
+    weights = next((x["weights"] for x in rows if x["name"] == metrics["selection"]["chosen"]), ())
+    listed = "; ".join(f"{name} {weight:.0%}" for name, weight in weights)
+    return listed and f"How much of each source was used: {listed}."
+
+
 def selection_text(selection: dict[str, Any]) -> str:
     read = f"the {role} labels" if (role := selection["labels_read"]) else "no labels"
     text = f"The rule `{selection['rule']}`, which reads {read}, chose {selection['chosen']}."

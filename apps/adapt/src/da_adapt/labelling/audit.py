@@ -90,10 +90,9 @@ class Audit(Sitting):
     def _recipe(self) -> tuple[dict[str, str | None], list[str], dict[str, str]]:
         """The run's data by role, its options, and the labelled images that it was given."""
         run = Outcome.load(self.path).run
-        labels = run.labels("shots")
-        names = [run.classes[label] for label in ([] if labels is None else labels.tolist())]
-        shots = dict(zip(run.ids("shots"), names, strict=True))
-        return run.record["arguments"], run.record["options"], shots
+        options = [*run.source_words(), *run.record["options"]]
+        options += ["--from", given] if (given := run.record.get("from")) else []
+        return run.record["arguments"], options, run.shot_answers
 
     def _answer(self, metrics: dict[str, Any]) -> Iterator[str]:
         audit, baseline = metrics["audit"], metrics["baseline_method"]

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from da_adapt.fit.again import inputs_again
 from da_adapt.judge.advice import next_step, progress_text
 from da_adapt.judge.audit import PLAN
 from da_adapt.judge.outcome import Outcome
 from da_adapt.judge.wording import accuracy_text
 from da_adapt.labelling.refit import Learner, Refit, best_learner
-from da_adapt.labelling.retrain import inputs_again, retrain
+from da_adapt.labelling.retrain import retrain
 from da_adapt.labelling.sitting import Sitting, updated
-from da_adapt.run.candidate import EMBEDDED
+from da_adapt.run.candidate import EMBEDDED, GIVEN
 from da_adapt.run.labels import Answers, Round
 from da_backbones import SMALL_NETWORKS, Device, find_device
 from da_data import DataError
@@ -43,7 +44,8 @@ class Lesson(Sitting):
     command, default_page, takes_new_classes = "label", "label.html", True
 
     def __init__(self, outcome: Outcome, device: Device = "auto"):
-        run, shipped = outcome.run, outcome.shipped
+        run = outcome.run
+        shipped = outcome.adapted if outcome.shipped.name == GIVEN else outcome.shipped
         super().__init__(run.path, run.record["classes"], run.pictures)
         self._outcome, self._served, self._device = outcome, False, find_device(device)
         new_head = shipped.taught_from if not shipped.trained else None

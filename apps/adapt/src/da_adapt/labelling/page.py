@@ -33,7 +33,7 @@ def page(sitting: Sitting, alone: dict[str, Any] | None = None) -> bytes:
         "command": sitting.command,
         "newClasses": sitting.takes_new_classes,
         "others": sitting.no_class,
-        "examples": sitting.pictures.examples,
+        "examples": sitting.pictures.examples or [[] for _ in sitting.source_classes],
         "alone": alone,
     }
     return render("da_adapt.labelling", "label.html", task=task)

@@ -13,13 +13,14 @@ from torch.nn.functional import pad
 from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.fitted import view_of
 from da_adapt.judge.metrics import paired_difference
-from da_adapt.run.candidate import MAPPED, Candidate, Outputs
+from da_adapt.run.candidate import GIVEN, MAPPED, Candidate, Outputs
 from da_adapt.run.labels import Answers
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.request import AUTO_SOLVED
 from da_backbones import storage
 from da_train.selection import Predictions
-from da_train.solvers import SOLVERS, Problem, Solution
+from da_train.solvers import Align, Problem, Solution
+from da_train.solvers.witnesses import Witnesses, solve_with
 
 _FOLDS = 5
 
@@ -42,9 +43,15 @@ class Learner:
         return {image: at for at, image in reversed(list(enumerate(ids)))}
 
     def refit(self, answers: Answers) -> Refit:
-        (problem, classes), kind = self._problem(answers), SOLVERS[AUTO_SOLVED]
+        (problem, classes), rows = self._problem(answers), self.base.embeddings
         settings = self.base.settings["method"] if self.base.algorithm == AUTO_SOLVED else {}
-        return Refit(kind(kind.Config(**settings)).solve(problem), classes)
+        domains, opinions = rows.get("domains"), rows.get("opinions")
+        if opinions is not None:
+            opinions = opinions[self.run.of_a_class(answers)]
+        witnesses = Witnesses(
+            None if domains is None else domains[rows["source_positions"]], opinions
+        )
+        return Refit(solve_with(Align(Align.Config(**settings)), problem, witnesses)[0], classes)
 
     def _problem(self, answers: Answers) -> tuple[Problem, tuple[str, ...]]:
         run, rows = self.run, self.base.embeddings
@@ -141,7 +148,7 @@ def best_learner(present: Learner, answers: Answers) -> Learner:
     rivals = {
         one.encoder_from or one.name: Learner(run, one)
         for one in run.candidates.values()
-        if not one.taught_from
+        if not one.taught_from and one.name != GIVEN
     }
     rivals.pop(own, None)
     right = present.held_out_right(answers) if rivals else None

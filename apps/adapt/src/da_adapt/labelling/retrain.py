@@ -15,7 +15,7 @@ from da_adapt.fit.fitted import Fitted, final_view
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner
 from da_adapt.fit.training import train
-from da_adapt.read.inputs import HELD_OUT, Inputs
+from da_adapt.read.inputs import Inputs
 from da_adapt.run.candidate import Candidate
 from da_adapt.run.folder import RunFolder
 from da_adapt.run.labels import Answers
@@ -24,33 +24,8 @@ from da_adapt.settings.parsing import fill
 from da_adapt.settings.request import AUTO_TRAINED, Algorithm, Request
 from da_adapt.settings.sections import OF_A_RUN, Settings
 from da_backbones import Classifier, Device, storage
-from da_data import DataError, Domain, fingerprinted, load_domain
+from da_data import Domain, fingerprinted
 from da_train import METHODS, Runtime
-
-
-def inputs_again(run: SavedRun) -> Inputs:
-    """The run's very images, from its own copies or from where it read them."""
-    domains: dict[str, Any] = {}
-    for role, argument in run.record["arguments"].items():
-        ids, labels = run.ids(role), run.labels(role)
-        if kept := run.pictures.whole(ids):
-            found = fingerprinted(Domain.of(role, kept))
-        elif argument:
-            split = "test" if role in HELD_OUT else "train"
-            found = fingerprinted(load_domain(argument, labelled=False, split=split))
-        else:
-            raise DataError(f"the {role} images were only in memory")
-        positions = {digest.hex(): at for at, digest in enumerate(found.digests)}
-        if not positions.keys() >= set(ids):
-            raise DataError(f"{argument} no longer holds the run's images")
-        value_range = run.record["value_ranges"][role]
-        domains[role] = replace(
-            found.select([positions[image] for image in ids]),
-            labels=None if labels is None else labels.numpy(),
-            classes=() if labels is None else tuple(run.record["classes"]),
-            value_range=value_range and tuple(value_range),
-        )
-    return Inputs(**domains)
 
 
 def retrain(
@@ -63,8 +38,8 @@ def retrain(
     for some in (inputs, taught):
         feeds.readable([settings], some)
     guide = None
-    if base.baseline:
-        model = Classifier.from_pretrained(run.candidates[base.baseline].path)
+    if base.guide:
+        model = Classifier.from_pretrained(run.candidates[base.guide].path)
         feeds.runtime.place(model)
         guide = Fitted(model.encoder, model.head, {})
     shares = run.shares_given(answers) if "shares" in algorithm.uses else None
@@ -82,13 +57,11 @@ def retrain(
 
     outputs, embeddings = replace(fitted, feed=None, final=final_view(whole, seen)).outputs(whole)
     of_a_class = embeddings | {"target": embeddings["target"][run.of_a_class(answers)]}
-    known = problem_of(of_a_class, whole.labels, len(inputs.source.classes))
+    known = problem_of(of_a_class, whole.labels, len(inputs.classes))
     familiarity, outputs = with_familiarity(outputs, embeddings, known)
     info = storage.read_config(base.path).info | {"algorithm": algorithm.name}
     info["teaching_labels"] = len(answers)
-    model = Classifier(
-        fitted.encoder(encoder), fitted.head, inputs.source.classes, info, familiarity
-    )
+    model = Classifier(fitted.encoder(encoder), fitted.head, inputs.classes, info, familiarity)
     notes: dict[str, Any] = fitted.notes | {"doubts": {}, "shares": None, "new_classes": []}
     notes |= {"seconds": round(time.perf_counter() - started, 1), "answers": answers}
     candidate = replace(
@@ -101,7 +74,7 @@ def retrain(
 
 def _with_answers(run: SavedRun, inputs: Inputs, answers: Answers) -> Inputs:
     """With the labelled images as shots, and without those of no class."""
-    target, earlier, classes = inputs.target, inputs.shots, inputs.source.classes
+    target, earlier, classes = inputs.target, inputs.shots, inputs.classes
     assert target is not None
     ids = run.ids("target")
     position = {image: at for at, image in enumerate(ids)}
@@ -126,7 +99,7 @@ def _plan(base: Candidate, inputs: Inputs) -> tuple[Algorithm, Settings]:
     }
     algorithm = Algorithm.named(base.algorithm if base.algorithm in METHODS else AUTO_TRAINED)
     if algorithm.name != base.algorithm or "shots" not in algorithm.uses:
-        algorithm = Algorithm.named("fine-tune" if base.baseline == base.name else AUTO_TRAINED)
+        algorithm = Algorithm.named("fine-tune" if base.guide == base.name else AUTO_TRAINED)
         kept = ("input.", "computation.", "training.steps", "training.batch_size")
         given = {key: value for key, value in given.items() if key.startswith(kept)}
     request = Request([algorithm.name], [base.backbone], given, **fill(OF_A_RUN, given))

@@ -24,14 +24,15 @@ def offer_shots(
     if not (shots := {image: label for image, label in labelled.items() if label in classes}):
         return []
     write_table(sitting, run / SHOTS, shots)
-    if not (data["source"] and data["target"]) or CUSTOM in options:
+    domains = [data[role] for role in ("source", "target") if role in data]
+    if not all(domains) or CUSTOM in options or not ("source" in data or "--from" in options):
         return [f"To train a new run with these labels, give adapt() labeled_target={SHOTS!r}."]
     if "--method" in options:
         options = _with_a_method_that_takes_shots(options)
     test = ["--test", data["test"]] if data.get("test") else []
     folders = (Path(f"{run}-shots{'' if n == 1 else f'-{n}'}") for n in count(1))
     out = next(folder for folder in folders if not folder.exists())
-    again = ["adapt", data["source"], data["target"], "--labeled-target", run / SHOTS, *test]
+    again = ["adapt", *domains, "--labeled-target", run / SHOTS, *test]
     return [
         f"To train a new run with {len(shots):,} labels, which then cannot judge it:\n"
         f"  {command(*again, *options, '--out', out)}"

@@ -26,7 +26,7 @@ def check(
     if sheet:
         write_sheet(inputs, sheet)
         yield f"contact sheet: {sheet}"
-    if inputs.target and (shared := shared_images(inputs.target, inputs.source)):
+    if inputs.target and (shared := shared_images(inputs.target, inputs.required_source())):
         yield f"{len(shared):,} target images are also in the source"
     for role, domain in inputs:
         if repeats := len(domain) - len(set(domain.digests)):
@@ -35,11 +35,11 @@ def check(
 
     counts = {role: domain.counts() for role, domain in inputs if domain.labels is not None}
     if target is not None:
-        yield from _target_classes(target, inputs.source.classes, counts)
-    width = max(len(name) for name in ("class", *inputs.source.classes))
+        yield from _target_classes(target, inputs.classes, counts)
+    width = max(len(name) for name in ("class", *inputs.classes))
     yield ""
     yield "class".ljust(width) + "".join(f"{role:>9}" for role in counts)
-    for name in inputs.source.classes:
+    for name in inputs.classes:
         yield name.ljust(width) + "".join(f"{of.get(name, 0):>9,}" for of in counts.values())
 
 

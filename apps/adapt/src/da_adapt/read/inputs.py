@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from da_adapt.errors import UsageError
 from da_adapt.read.copies import copies
@@ -15,6 +16,7 @@ from da_data import (
     Domain,
     class_key,
     fingerprinted,
+    joined,
     match_classes,
     shared_images,
     some,
@@ -40,7 +42,8 @@ def without_other(test: Domain, classes: Sequence[str]) -> tuple[Domain, Domain 
 
 @dataclass(frozen=True)
 class Inputs:
-    source: Domain
+    source: Domain | None
+    """Several sources are joined in it. A run that starts from a model may have none."""
     target: Domain | None = None
     """Never has labels."""
     shots: Domain | None = None
@@ -49,32 +52,62 @@ class Inputs:
     """The test images that show none of the classes."""
     copies: int = 0
     """How many test images were left out, as training sees them with their labels."""
+    sources: tuple[Domain, ...] = ()
+    """Each of several, as it was joined."""
+    model_classes: tuple[str, ...] = ()
+    """The classes, where there is no source."""
 
     @classmethod
     def load(
         cls,
-        source: AnyData,
+        source: AnyData | None,
         target: AnyData | None,
         shots: AnyData | None,
         test: AnyData | None,
+        further: Sequence[AnyData] = (),
+        model_classes: tuple[str, ...] = (),
+        carried: Domain | None = None,
     ) -> Self:
+        """`further` holds more sources, and `carried` an earlier run's labelled images."""
         # All are found before any is read through, so that a mistyped path fails at once.
+        sources = [domain_of(data, "source") for data in (source, *further) if data is not None]
+        if sources[1:]:
+            first = sources[0].without_empty_classes()
+            sources = [
+                x.with_classes(first.classes, first.numbers, "first source") for x in sources
+            ]
         found = cls(
-            domain_of(source, "source"),
+            joined(sources) if sources else None,
             None if target is None else domain_of(target, "target", labelled=False),
             None if shots is None else domain_of(shots, "labelled target"),
             None if test is None else domain_of(test, "test", split="test"),
+            sources=tuple(sources) if sources[1:] else (),
+            model_classes=model_classes,
         )
         if found.test:
-            known, other = without_other(found.test, found.source.classes)
+            known, other = without_other(found.test, found.classes)
             found = replace(found, test=known, other=other)
-        matched = found.map(lambda _, domain: domain)
+        matched = found.map(lambda _, domain: domain)._with_carried(carried)
         return matched.map(lambda _, domain: fingerprinted(domain))._ranged()._without_leaks()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.source.classes if self.source else self.model_classes
 
     @property
     def value_range(self) -> ValueRange | None:
         """The range that a model keeps: the new domain's, or else the source's."""
-        return (self.target or self.shots or self.test or self.source).value_range
+        return (self.target or self.shots or self.test or self.required_source()).value_range
+
+    def required_source(self) -> Domain:
+        if self.source is None:
+            raise UsageError("this needs source images: give SOURCE before TARGET")
+        return self.source
+
+    def source_numbers(self) -> NDArray[np.intp]:
+        """For each source image, which of several sources it is from."""
+        ends = np.cumsum([len(domain) for domain in self.sources])
+        return np.searchsorted(ends, self.required_source().rows, "right")
 
     def __iter__(self) -> Iterator[tuple[str, Domain]]:
         return ((role, domain) for role, domain in vars(self).items() if isinstance(domain, Domain))
@@ -82,14 +115,29 @@ class Inputs:
     def map(self, change: Callable[[str, Domain], Domain]) -> Self:
         """Change each domain, then number all labels as the source's."""
         changed = {role: change(role, domain) for role, domain in self}
-        source = changed["source"] = changed["source"].without_empty_classes()
-        if len(source.classes) < 2:
-            raise UsageError(
-                f"{source.name} has one class, {some(source.classes)}; a source needs two or more"
-            )
+        classes, numbers, owner = self.model_classes, None, "model"
+        if self.source:
+            source = changed["source"] = changed["source"].without_empty_classes()
+            classes, numbers, owner = source.classes, source.numbers, "source"
+        if len(classes) < 2:
+            name = self.source.name if self.source else "the model"
+            raise UsageError(f"{name} has one class, {some(classes)}; a {owner} needs two or more")
         for role in changed.keys() & {"shots", "test"}:
-            changed[role] = changed[role].with_classes(source.classes, source.numbers)
+            changed[role] = changed[role].with_classes(classes, numbers, owner)
         return replace(self, **changed)  # type: ignore[arg-type]
+
+    def _with_carried(self, carried: Domain | None) -> Self:
+        """Where an image has a label from both, the new one counts."""
+        if carried is None:
+            return self
+        carried, own = fingerprinted(carried), self.shots and fingerprinted(self.shots)
+        known = match_classes(carried.classes, self.classes)
+        wanted = [carried.classes[label] in known for label in carried.required_labels()]
+        rows = np.setdiff1d(np.flatnonzero(wanted), shared_images(carried, own) if own else [])
+        if not len(rows):
+            return self
+        carried = carried.select(rows).with_classes(self.classes)
+        return replace(self, shots=joined([own, carried] if own else [carried]))
 
     def _ranged(self) -> Self:
         """Give the source one range of values, and the new domain's images another."""
@@ -97,7 +145,9 @@ class Inputs:
         given = {domain.value_range for domain in new.values()} - {None}
         if len(given) > 1:
             raise UsageError("the target, its labelled images and the test set take one ?range=")
-        of_source = self.source.value_range or measured_range(self.source)
+        of_source = (
+            (self.source.value_range or measured_range(self.source)) if self.source else None
+        )
         # Test images have a say only where no others show the new domain's values.
         of_new = (
             next(iter(given), None)
@@ -116,7 +166,8 @@ class Inputs:
         """Drop test images that training sees with their labels, as they would flatter it."""
         if self.test is None:
             return self
-        seen = {"source": self.source} | ({"labelled target": self.shots} if self.shots else {})
+        labelled = {"source": self.source, "labelled target": self.shots}
+        seen = {role: domain for role, domain in labelled.items() if domain}
         found = copies(self.test, of=list(seen.values()))
         roles = {index: list(seen)[position] for index, position in sorted(found.items())}
         if len(roles) == len(self.test):
@@ -127,7 +178,9 @@ class Inputs:
 
     def identity(self) -> dict[str, str]:
         """What a resumed run must find unchanged."""
-        return {f"{role} data": f"{len(d):,} images, hash {d.fingerprint()}" for role, d in self}
+        found = {f"{role} data": f"{len(d):,} images, hash {d.fingerprint()}" for role, d in self}
+        sizes = " + ".join(f"{len(domain):,}" for domain in self.sources)
+        return found | ({"the sources' size": sizes} if sizes else {})
 
     def describe(self) -> dict[str, dict[str, Any]]:
         return {

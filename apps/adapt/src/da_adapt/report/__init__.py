@@ -27,6 +27,7 @@ def write_report(run: Path) -> Path:
         metrics=metrics,
         names={model: candidate.name for model, candidate in outcome.models.items()},
         trained=outcome.adapted.trained,
+        class_count=len(outcome.run.classes),
         reason=outcome.run.record["choice"]["reason"],
         glance=glance.glance(outcome),
         roles=summary.ROLES,

@@ -68,7 +68,7 @@ def _class_shares(snapshots: Snapshots, role: str, classes: tuple[str, ...]) -> 
 def _pseudo_label_error(snapshots: Snapshots, outcome: Outcome) -> Chart:
     labels = outcome.run.labels("test")
     assert labels is not None
-    truth = labels[outcome.adapted.outputs.final["test_positions"]]
+    truth = labels[positions := outcome.adapted.outputs.final["test_positions"]]
 
     def wrong(snapshot: dict[str, Tensor]) -> Tensor:
         return snapshot["test_labels"] != truth
@@ -81,7 +81,8 @@ def _pseudo_label_error(snapshots: Snapshots, outcome: Outcome) -> Chart:
         Series("the surer half", TARGET, _means(snapshots, wrong_though_sure)),
     ]
     if before := outcome.models.get("baseline"):
-        level = _means(dict.fromkeys((0, max(snapshots)), before.outputs.final), wrong)
+        said = {"test_labels": before.outputs.predictions["test"].labels[positions]}
+        level = _means(dict.fromkeys((0, max(snapshots)), said), wrong)
         lines.append(Series("finished baseline", BASELINE, level, dashed=True))
     note = f"How often the model's own labels are wrong, on {len(truth):,} test images."
     return chart("Pseudo-label error", note, lines, percent=True)

@@ -7,6 +7,7 @@ import torch
 from da_adapt.judge.advice import Step, next_step, progress_text
 from da_adapt.judge.metrics import other_text
 from da_adapt.judge.outcome import Outcome
+from da_adapt.judge.table import weights_text
 from da_adapt.judge.wording import accuracy_text, comparison_text
 from da_adapt.run.labels import Round
 
@@ -48,6 +49,8 @@ def _done(outcome: Outcome) -> str:
     run, teaching = outcome.run, outcome.metrics.get("teaching")
     classes = len(run.record["classes"])
     text = f"A model learnt {classes:,} classes from {run.size('source'):,} labelled images"
+    if not run.size("source"):
+        text = f"Your model of {classes:,} classes was the start"
     used = {"unlabelled": run.size("target"), "labelled": run.size("shots")}
     if new := " and ".join(f"{count:,} {kind}" for kind, count in used.items() if count):
         if outcome.metrics["handed_over_baseline"]:
@@ -71,7 +74,7 @@ def _quality(metrics: dict[str, Any]) -> str:
         )
     text = f"It is right on {metrics['accuracy']:.1%} of {metrics['n']:,} test images."
     if "baseline_accuracy" in metrics and not metrics["handed_over_baseline"]:
-        text += f" The unadapted baseline: {metrics['baseline_accuracy']:.1%}."
+        text += f" Before adapting: {metrics['baseline_accuracy']:.1%}."
     if audit := metrics.get("audit"):
         text += f" Your audit puts it at {audit['accuracy']:.0%} on the target."
     return text
@@ -104,7 +107,7 @@ def _weak(outcome: Outcome) -> str:
 
 
 def _evidence(metrics: dict[str, Any]) -> list[str]:
-    found = []
+    found = [text] if (text := weights_text(metrics)) else []
     if (audit := metrics.get("audit")) and "accuracy" in metrics:
         found.append(accuracy_text(audit))
         if "comparison" in audit:

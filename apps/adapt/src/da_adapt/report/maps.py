@@ -37,7 +37,7 @@ def maps(outcome: Outcome) -> Maps:
     run, outputs = outcome.run, outcome.adapted.outputs
     # The test set before the target, since its true classes can be shown.
     other = next((r for r in ("test", "target", "shots") if f"{r}_labels" in outputs.final), None)
-    positions = {role: outputs.final[f"{role}_positions"] for role in ("source", other) if role}
+    positions = {r: outputs.final[f"{r}_positions"] for r in ("source", other) if r and run.size(r)}
     truth = {r: known[at] for r, at in positions.items() if (known := run.labels(r)) is not None}
     classes, snapshots = run.classes, outputs.snapshots
 
@@ -51,12 +51,13 @@ def maps(outcome: Outcome) -> Maps:
             marks.append(_marks(layout, labels, classes))
         return marks[::-1]
 
-    final = drawn([model.outputs.final for model in outcome.models.values()], MAPPED)
+    views = {name: view for name, model in outcome.models.items() if (view := model.outputs.final)}
+    final = drawn(list(views.values()), MAPPED)
     frames = drawn(list(snapshots.values()), MAPPED_IN_A_FRAME)
     listed = classes if len(classes) <= _LEGEND_UP_TO else ()
     return Maps(
         other,
-        dict(zip(outcome.models, final, strict=True)),
+        dict(zip(views, final, strict=True)),
         dict(zip(snapshots, frames, strict=True)),
         [(name, class_colour(index)) for index, name in enumerate(listed)],
     )

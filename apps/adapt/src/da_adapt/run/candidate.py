@@ -18,6 +18,8 @@ from da_train.selection import Predictions
 _NOTES, _OUTPUTS, _OWN_WEIGHTS = "candidate.json", "outputs.safetensors", "own.safetensors"
 _EMBEDDINGS = "embeddings.safetensors"
 _BACKBONE = "encoder.features."
+GIVEN = "given"
+"""The name of the candidate that `--from` gives."""
 EMBEDDED = 10_000
 """For how many images of a role the encoder's outputs are kept, to refit the head from."""
 MAPPED, MAPPED_IN_A_FRAME = 300, 180
@@ -62,6 +64,13 @@ class Candidate:
     """The candidate that has the same encoder, and stores its outputs."""
     taught_from: str | None = None
     """If `da label` made it: the candidate that it started from."""
+    own_baseline: str | None = None
+    """If its baseline is the given model: the one that the run fitted beside it."""
+
+    @property
+    def guide(self) -> str | None:
+        """The baseline on its own network, which a method may consult."""
+        return self.own_baseline if self.baseline == GIVEN else self.baseline
 
     @property
     def path(self) -> Path:
@@ -81,7 +90,10 @@ class Candidate:
         for name, tensor in read_tensors(self.path / _OUTPUTS).items():
             part, _, key = name.partition(":")
             parts.setdefault(part, {})[key] = tensor
-        final, steps = parts.pop("final"), sorted(int(part) for part in parts if part.isdecimal())
+        final, steps = (
+            parts.pop("final", {}),
+            sorted(int(part) for part in parts if part.isdecimal()),
+        )
         snapshots = {step: parts.pop(str(step)) for step in steps}
         unfamiliar = parts.pop("unfamiliar", {})
         predictions = {role: Predictions(**of) for role, of in parts.items()}

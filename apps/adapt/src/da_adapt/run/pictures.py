@@ -61,13 +61,22 @@ class Pictures:
 
     def shown(self, image: str, side: int) -> tuple[bytes, str]:
         """As `reduced`: from the original if that is unchanged, as it may show more."""
-        if original := self.original(image):
-            with suppress(OSError):
-                if file_digest(content := Path(original).read_bytes()).hex() == image:
-                    return reduced(content, side, self.value_range, quality=88)
+        if original := self._unchanged(image):
+            return reduced(original, side, self.value_range, quality=88)
         if image not in self.copies:
             raise UsageError(f"{self.names.get(image, image)} has changed, or is gone")
         return reduced(self.member(self.copies[image]), side, None, quality=88)
+
+    def kept(self, image: str) -> str | bytes | None:
+        """The original's path if that is unchanged, or else any copy."""
+        copy = self.copies.get(image)
+        return self._unchanged(image) or (self.member(copy) if copy else None)
+
+    def _unchanged(self, image: str) -> str | None:
+        with suppress(OSError):
+            if (original := self.original(image)) and file_digest(original).hex() == image:
+                return original
+        return None
 
     def whole(self, images: Sequence[str]) -> list[bytes] | None:
         """The very files of these images, if the run kept them all."""
@@ -81,7 +90,7 @@ class Pictures:
 
 def save_pictures(
     run: Path,
-    source: Domain,
+    source: Domain | None,
     copied: Iterable[Domain],
     named: Iterable[Domain],
     whole: Iterable[Domain],
@@ -107,7 +116,11 @@ def save_pictures(
                     packed.writestr(zipfile.ZipInfo(copies[digest.hex()]), copy[1])
         for image, content in {k: v for domain in whole for k, v in _if_small(domain)}.items():
             packed.writestr(zipfile.ZipInfo(f"{_WHOLE}/{image}"), content)
-        listing = {"copies": copies, "examples": _examples(source), "names": names}
+        listing = {
+            "copies": copies,
+            "examples": _examples(source) if source else [],
+            "names": names,
+        }
         packed.writestr(zipfile.ZipInfo(_INDEX), json.dumps(listing | {"value_range": value_range}))
 
 

@@ -104,6 +104,18 @@ class SavedRun:
         }
         return tuple(shares) if set(answers.values()) <= {*present, *self.no_class} else None
 
+    @property
+    def shot_answers(self) -> Answers:
+        """The class of each labelled target image that the run was given."""
+        labels = [] if (found := self.labels("shots")) is None else found.tolist()
+        return dict(zip(self.ids("shots"), (self.classes[x] for x in labels), strict=True))
+
+    def source_words(self) -> list[str]:
+        """The options that name any further sources."""
+        return [
+            x for source in self.record.get("further_sources", ()) for x in ("--source", source)
+        ]
+
     def size(self, role: str) -> int:
         """The number of images in a role, which is zero if the run had none."""
         return int(self.record["data"].get(role, {}).get("images", 0))

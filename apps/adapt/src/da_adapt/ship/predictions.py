@@ -76,6 +76,10 @@ def _answers(
     return domain.skip(lost), *map(torch.tensor, zip(*found, strict=True))  # type: ignore[return-value]
 
 
+def in_models_range(model: Classifier, domain: Domain) -> Domain:
+    return replace(domain, value_range=_value_range(model, domain))
+
+
 def _value_range(model: Classifier, domain: Domain) -> ValueRange | None:
     """The range that the user gives, or else the model's, unless the images would be lost in it."""
     kept = model.preprocessing.value_range

@@ -1,0 +1,210 @@
+"""The measurements behind docs/own-model.md and docs/drift.md. Shares are in percent."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import mean
+from typing import Any
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize, one_hot
+
+from da_adapt.fit.distilling import Answered, logits_of, teach, usual_steps
+from da_adapt.fit.feeds import seeded
+from da_adapt.ship.students import Student
+from da_backbones import DEFAULT_BACKBONE, Familiarity
+from da_train import Runtime
+from da_train.drift import drift_of, fit_profile
+from da_train.solvers import Problem, fit_familiarity
+from da_train.solvers.witnesses import Witnesses, solve_with
+from field_cases import FOLDS, Case, cases
+from field_data import FIELD, Frozen, Pair, Shelf
+from field_ours import solver_for
+
+type Shelves = Callable[[str], Shelf]
+type Measures = dict[str, float]
+
+USERS_BACKBONE, STUDENT = "resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k"
+SHOT_RATES = (0.001, 0.01, 0.1)
+BATCH, BATCHES = 100, 40
+
+
+def _accuracy(scores: Tensor, labels: Tensor) -> float:
+    return 100 * float((scores.argmax(1) == labels).float().mean())
+
+
+def _mean(found: Iterable[Measures]) -> Measures:
+    rows = list(found)
+    return {name: mean(row[name] for row in rows) for name in rows[0]}
+
+
+def users_head(source: Frozen) -> nn.Linear:
+    """A logistic regression with scikit-learn's defaults."""
+    fitted = LogisticRegression(max_iter=500).fit(source.features.double(), source.labels)
+    weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
+    if len(bias) == 1:
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    head = nn.Linear(*weight.T.shape).requires_grad_(False)
+    head.load_state_dict({"weight": weight, "bias": bias})
+    return head
+
+
+@torch.enable_grad()
+def shot(head: nn.Module, features: Tensor, rate: float, random: torch.Generator) -> nn.Module:
+    """SHOT (Liang et al., 2020), on a linear layer in place of the convolutions under the head."""
+    layer = nn.Linear(features.shape[1], features.shape[1])
+    nn.init.eye_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    optimizer = torch.optim.SGD(layer.parameters(), rate, 0.9, weight_decay=1e-3, nesterov=True)
+    for epoch in range(epochs := 15):
+        optimizer.param_groups[0]["lr"] = rate * (1 + 10 * epoch / epochs) ** -0.75
+        with torch.no_grad():
+            rows, beliefs = normalize(layer(features)), head(layer(features)).softmax(1)
+            for _ in range(2):
+                labels = (rows @ normalize(beliefs.T @ rows).T).argmax(1)
+                beliefs = one_hot(labels, beliefs.shape[1]).float()
+        for batch in torch.randperm(len(features), generator=random).split(64):
+            said = (logits := head(layer(features[batch]))).softmax(1) + 1e-8
+            entropy, variety = torch.special.entr(said).sum(1), torch.special.entr(said.mean(0))
+            optimizer.zero_grad()
+            (entropy.mean() - variety.sum() + 0.3 * cross_entropy(logits, labels[batch])).backward()
+            optimizer.step()
+    return nn.Sequential(layer, head)
+
+
+@torch.no_grad()
+def from_a_model(shelves: Shelves, pair: Pair) -> Measures:
+    solver, own = solver_for(DEFAULT_BACKBONE), shelves(USERS_BACKBONE)
+    shifted = users_head(own.source(pair))
+
+    def adapted(case: Case, logits: Tensor, **changes: Any) -> float:
+        bare = {"source": case.source.features[:0], "source_labels": case.source.labels[:0]}
+        problem = replace(case.problem, **bare | changes)
+        solution, _ = solve_with(solver, problem, Witnesses(opinions=logits))
+        return _accuracy(solution.head(case.test.features), case.test.labels)
+
+    def fold(case: Case, theirs: Case) -> Measures:
+        target, test, truth = theirs.target.features, theirs.test.features, case.test.labels
+        good = users_head(theirs.target[::2])
+        return {
+            "model": _accuracy(shifted(test), truth),
+            **{
+                f"shot {rate}": _accuracy(shot(shifted, target, rate, case.random)(test), truth)
+                for rate in SHOT_RATES
+            },
+            "from": adapted(case, shifted(target)),
+            "no names": adapted(case, shifted(target), names=None),
+            "shares": adapted(case, shifted(target), shares=case.target.counts / len(target)),
+            "good model": _accuracy(good(test), truth),
+            "from good": adapted(replace(case, target=case.target[1::2]), good(target[1::2])),
+        }
+
+    return _mean(map(fold, cases(shelves(DEFAULT_BACKBONE), pair), cases(own, pair)))
+
+
+@dataclass(frozen=True)
+class Trio:
+    folder: str
+    sources: tuple[str, ...]
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.folder.rpartition('/')[2]}, {' + '.join(self.sources)} → {self.target}"
+
+
+def _trios(folder: str, *names: str) -> list[Trio]:
+    return [Trio(folder, tuple(x for x in names if x != target), target) for target in names]
+
+
+TRIOS = _trios("field/blood_cells", "bccd", "jtsc", "cellavision")
+TRIOS += _trios("office31", "amazon", "dslr", "webcam")
+
+
+@torch.no_grad()
+def two_sources(shelves: Shelves, trio: Trio) -> Measures:
+    shelf, solver = shelves(DEFAULT_BACKBONE), solver_for(DEFAULT_BACKBONE)
+    target = shelf.domain(trio.folder, trio.target)
+    given = [(x.features, x.labels) for x in (shelf.domain(trio.folder, n) for n in trio.sources)]
+
+    def fold(number: int) -> Measures:
+        held, random = torch.arange(len(target)) % FOLDS == number, torch.Generator()
+        shuffled = [
+            (x, y[torch.randperm(len(y), generator=random.manual_seed(number))]) for x, y in given
+        ]
+
+        def score(*sources: tuple[Tensor, Tensor], apart: bool = True) -> float:
+            rows, labels = map(torch.cat, zip(*sources, strict=True))
+            problem = Problem(rows, labels, len(target.counts), target.features[~held])
+            domains = torch.arange(len(rows)) >= len(sources[0][0])
+            witnesses = Witnesses(domains.long() if apart and sources[1:] else None)
+            solution, _ = solve_with(solver, replace(problem, names=target.names), witnesses)
+            return _accuracy(solution.head(target.features[held]), target.labels[held])
+
+        return {
+            "first": score(given[0]),
+            "second": score(given[1]),
+            "pooled": score(*given, apart=False),
+            "both": score(*given),
+            "first and shuffled": score(given[0], shuffled[1]),
+            "second and shuffled": score(shuffled[0], given[1]),
+        }
+
+    return _mean(map(fold, range(FOLDS)))
+
+
+@torch.no_grad()
+def drift(shelves: Shelves, pair: Pair) -> Measures:
+    """Batches are drawn without replacement, from images that the model never saw."""
+
+    def fold(case: Case) -> Measures:
+        head, random = solver_for(DEFAULT_BACKBONE).solve(case.problem).head, case.random
+        familiarity, rows = fit_familiarity(case.problem), case.target.features
+        familiarity.profile = fit_profile(familiarity, rows, head(rows).argmax(1), len(case.ranks))
+        half = case.test[case.ranks[case.test.labels] < len(case.ranks) / 2]
+        found = {}
+        for name, pool in {"target": case.test, "other": case.source, "half": half}.items():
+            draws = (torch.randperm(len(pool), generator=random)[:BATCH] for _ in range(BATCHES))
+            for key, share in _flagged(
+                familiarity, head, (pool.features[x] for x in draws)
+            ).items():
+                found[f"{name} {key}"] = share
+        return found
+
+    return _mean(map(fold, cases(shelves(DEFAULT_BACKBONE), pair)))
+
+
+def _flagged(familiarity: Familiarity, head: nn.Module, batches: Iterable[Tensor]) -> Measures:
+    found = [drift_of(familiarity, rows, head(rows).argmax(1)) for rows in batches]
+    return {
+        "drifted": 100 * mean(x.drifted for x in found),
+        "shares": 100 * mean(x.shares_changed and not x.drifted for x in found),
+        "shift": mean(x.shift for x in found),
+    }
+
+
+def distilled(shelves: Shelves, pair: Pair) -> Measures:
+    """The first fold alone. As in the command, a tenth of the target is kept back."""
+    case, runtime = next(cases(shelves(DEFAULT_BACKBONE), pair)), Runtime("fp32", "cpu")
+    head, started = solver_for(DEFAULT_BACKBONE).solve(case.problem).head, time.process_time()
+    target = case.target[case.drawn(torch.arange(len(case.target)), len(case.target) * 9 // 10)]
+    with seeded(case.seed):
+        model = Student.of(STUDENT, target.domain.classes, None).model
+    taught = Answered(target.domain, head(target.features).exp())
+    teach(model, taught, usual_steps(model, len(target)), case.seed, runtime, None)
+    said, teacher = logits_of(model, case.test.domain, runtime, "fp32"), head(case.test.features)
+    return {
+        "teacher": _accuracy(teacher, case.test.labels),
+        "student": _accuracy(said, case.test.labels),
+        "agreement": _accuracy(said, teacher.argmax(1)),
+        "cpu seconds": time.process_time() - started,
+    }
+
+
+STUDIES: dict[str, tuple[Callable[[Shelves, Any], Measures], Sequence[object]]] = {
+    "from": (from_a_model, FIELD),
+    "sources": (two_sources, TRIOS),
+    "drift": (drift, FIELD),
+    "distil": (distilled, FIELD),
+}
