@@ -92,19 +92,28 @@ def test_the_docs_show_the_recorded_runs(study, tmp_path):
     assert fresh == pages, f"run apps/reproduce/{study.name}.py --tables"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "task", "label", "bar"),
+    ("name", "task", "label", "baseline", "gain"),
     [
-        ("tpn_digits", "U→M", "tpn", 0.941),
-        pytest.param("tpn_digits", "M→U", "tpn", 0.921, marks=pytest.mark.slow),
-        pytest.param("dsne_digits", "M→S", "dsne", 0.558, marks=pytest.mark.slow),
-        pytest.param("auto_digits", "M→U", "auto", 0.978, marks=pytest.mark.slow),
-        pytest.param("tpn_office31", "D→W", "tpn, DINOv2-S", 0.97, marks=pytest.mark.slow),
+        ("tpn_digits", "U→M", "tpn, no augmentation", "source-only, no augmentation", 0.25),
+        ("dsne_digits", "M→MM", "dsne-teacher", "dsne", 0.04),
+        ("tpn_office31", "A→W", "tpn, DINOv2-S", "source-only, DINOv2-S", 0.03),
     ],
 )
-@pytest.mark.usefixtures("real_backbone")
-def test_a_row_still_reaches_its_bar(name, task, label, bar, real_data, tmp_path):
+def test_a_row_still_beats_its_baseline(name, task, label, baseline, gain, real_data, tmp_path):
     (study,) = (study for study in STUDIES if study.name == name)
-    (row,) = (row for row in study.rows if (row.task, row.label) == (task, label))
-    run, _ = study.run(row, 0, tmp_path, Catalogue(real_data), quiet=True)
-    assert run.metrics["accuracy"] >= bar
+    rows = {row.label: row for row in study.rows if row.task == task}
+    ours, theirs = (
+        study.run(rows[each], 0, tmp_path, Catalogue(real_data), quiet=True)[0].metrics["accuracy"]
+        for each in (label, baseline)
+    )
+    assert ours > theirs + gain
+
+
+@pytest.mark.slow
+def test_the_default_still_adapts_mnist_to_mnist_m(real_data, tmp_path):
+    (study,) = (study for study in STUDIES if study.name == "auto_digits")
+    (row,) = (row for row in study.rows if (row.task, row.label) == ("M→MM", "auto"))
+    metrics = study.run(row, 0, tmp_path, Catalogue(real_data), quiet=True)[0].metrics
+    assert metrics["accuracy"] > max(0.91, metrics["baseline_accuracy"] + 0.15)

@@ -25,7 +25,8 @@ SLIDES_RIVALS = {
     "sbada-gan": (99.4, 61.1),
     "self-ensembling": (None, 71.4),
 }
-RIVALS = ("source-only, 500 steps", *SLIDES_RIVALS)
+RIVALS = ("source-only, 500 steps", "vada", *SLIDES_RIVALS)
+ENSEMBLING = ("source-only, 500 steps", "self-ensembling")
 # Label, method, shots, seeds.
 MAIN = (
     ("source-only", "source-only", 0, 1),
@@ -59,7 +60,10 @@ def rows() -> list[Row]:
         for label in RIVALS:
             data = partial(digits, task=task, shots=7 if "shots" in label else 0)
             found.append(Row(label, task, label.partition(",")[0], data, 1, RIVAL_SETTINGS))
-    return found
+    data = partial(digits, task="U→M")
+    return found + [
+        Row(label, "U→M", label.partition(",")[0], data, 3, RIVAL_SETTINGS) for label in ENSEMBLING
+    ]
 
 
 def paper_schedule(row: Row) -> dict[str, Any]:
@@ -95,6 +99,7 @@ def tables(results: Results) -> dict[str, str]:
         "gain": markdown(["", *DIGIT_TASKS], [gains]),
         "shots": results.grid(("source-only", "fine-tune", "ccsa", "dsne"), SWEEP_TASKS, sweep),
         "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
+        "ensembling": results.grid(ENSEMBLING, ["U→M"], {"self-ensembling": [99.5]}),
     }
 
 

@@ -1,18 +1,23 @@
-"""d-SNE on VisDA-2017 with ten labelled photographs a class, with the authors' settings."""
+"""d-SNE on VisDA-2017 with ten labelled photographs a class."""
 
 from functools import partial
+from typing import Any
 
 from schedules import DSNE_ON_PHOTOS
 from study import Row, Study, per_class
 from tables import Results
 from tasks import VISDA_TASK, visda
 
-SETTINGS = DSNE_ON_PHOTOS | {"backbone": "resnet152.tv_in1k", "batch_size": 48}
+SETTINGS = {"backbone": "resnet152.tv_in1k", "depth": "all", "batch_size": 48, "steps": 10_000}
 DATA = partial(visda, shots=10)
 ROWS = [
     Row("fine-tune", VISDA_TASK, "fine-tune", DATA, 1, SETTINGS, False, per_class),
-    Row("dsne", VISDA_TASK, "dsne", DATA, 1, SETTINGS | {"updates": "target"}, True, per_class),
+    Row("dsne", VISDA_TASK, "dsne", DATA, 1, SETTINGS, True, per_class),
 ]
+
+
+def paper_schedule(row: Row) -> dict[str, Any]:
+    return DSNE_ON_PHOTOS | ({"updates": "target"} if row.method == "dsne" else {})
 
 
 def tables(results: Results) -> dict[str, str]:
@@ -20,7 +25,7 @@ def tables(results: Results) -> dict[str, str]:
     return {"classes": results.by_class(VISDA_TASK, published, "Published overall")}
 
 
-STUDY = Study("dsne_visda", __doc__, ROWS, tables)
+STUDY = Study("dsne_visda", __doc__, ROWS, tables, paper_schedule)
 
 if __name__ == "__main__":
     raise SystemExit(STUDY.main())

@@ -85,8 +85,10 @@ class Results:
         return markdown(["", *classes, "Mean", "Overall", heading], body)
 
     def seconds(self, label: str, tasks: Sequence[str]) -> str:
-        times = [line["cpu_seconds"] for line in self.of(label, tasks)]
-        return f"{statistics.median(times):.0f}" if times else ""
+        """The median of the runs on a CPU. A GPU's runs have no time to compare with theirs."""
+        lines = self.of(label, tasks)
+        times = [line["cpu_seconds"] for line in lines if "thread" in line["hardware"]]
+        return f"{statistics.median(times):.0f}" if times else "GPU" * bool(lines)
 
     def grid(
         self,

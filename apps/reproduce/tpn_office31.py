@@ -13,7 +13,8 @@ RIVALS = (
 # Transfer-Learning-Library's means: ResNet-50, fully fine-tuned, at its best epoch on the test set.
 PUBLISHED = {"source-only": 79.5, "dann": 86.1, "dan": 83.7, "jan": 87.0, "adda": 87.3}
 PUBLISHED |= {"mcd": 85.4, "cdan": 87.7, "mcc": 89.6}
-WHOLE = {"backbone": "resnet18.a1_in1k", "depth": "all", "steps": 150, "image_size": 128}
+WHOLE = {"backbone": "resnet18.tv_in1k", "depth": "all", "steps": 80, "image_size": 64}
+WHOLE_TASKS = ("A→W", "photo→sketch", "sketch→photo")
 METHODS = ("source-only", "tpn")
 
 
@@ -29,8 +30,10 @@ def rows() -> list[Row]:
                 )
         frozen = {"backbone": BACKBONES["DINOv2-S"]}
         found += [Row(f"{method}, DINOv2-S", task, method, data, 1, frozen) for method in RIVALS]
-    data = partial(photos, task="A→W")
-    return found + [Row(f"{m}, whole ResNet-18", "A→W", m, data, 1, WHOLE) for m in METHODS]
+    for task in WHOLE_TASKS:
+        data = partial(photos, task=task)
+        found += [Row(f"{m}, whole ResNet-18", task, m, data, 3, WHOLE) for m in METHODS]
+    return found
 
 
 def tables(results: Results) -> dict[str, str]:
@@ -39,7 +42,9 @@ def tables(results: Results) -> dict[str, str]:
     published = {f"{m}, DINOv2-S": [*[None] * len(OFFICE_TASKS), x] for m, x in PUBLISHED.items()}
     return {
         "frozen": results.grid(frozen, OFFICE_TASKS, mean=True),
-        "whole": results.grid([f"{method}, whole ResNet-18" for method in METHODS], ["A→W"]),
+        "whole": results.grid(
+            [f"{method}, whole ResNet-18" for method in METHODS], WHOLE_TASKS, mean=True
+        ),
         "compared": results.grid(compared, OFFICE_TASKS, published, mean=True),
     }
 
