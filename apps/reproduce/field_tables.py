@@ -141,7 +141,7 @@ def rivals(figures: Figures) -> str:
     def row(label: str) -> list[str]:
         figure = figures(label)
         options = figure.lines[0]["options"] if figure.lines else {}
-        varied = {k: x for k, x in options.items() if len(of.RIVALS.get(label, ())) > 1}
+        varied = {k: x for k, x in options.items() if label in of.RIVALS and k != "adapter"}
         setting = ", ".join(f"`{name}={value}`" for name, value in varied.items())
         return [label, figure.cell(), figure.cell(figure.gap()), setting]
 
