@@ -67,11 +67,11 @@ RIVALS = {
 ABLATIONS: dict[str, dict[str, float]] = {
     "no whitening": {"shrinkage": 1},
     "the source is no prior": {"source_images": 0.01},
-    "the source's class means stay": {"source_images": 1e4},
+    "the source's class means stay": {"source_images": 10_000},
     "no penalty on the classes' shifts": {"shift_penalty": 0},
     "no neighbours": {"pull": 0},
     "hard labels": {"sharpness": 50},
-    "unrelated images stay": {"stray_beyond": 1e6},
+    "unrelated images stay": {"stray_beyond": 1_000_000},
     "one round": {"rounds": 1},
     "the source's shares, always": {"doubt_below": 0},
     "the counted shares, always": {"doubt_below": 100},
