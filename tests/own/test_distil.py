@@ -62,6 +62,7 @@ def test_a_timm_name_starts_from_its_published_weights(tiny_resnet, data, tmp_pa
     model = Classifier.from_pretrained(tmp_path / "out")
     own = model.encoder.features.backbone.model.conv1[0].weight
     torch.testing.assert_close(own, published, atol=3e-3, rtol=0)
+    assert model.encoder.features.backbone.model.fc.weight.abs().max() < 3e-3
     files = [data / "test" / "ring" / "0.png"]
     (theirs,) = own_answers("timm", tmp_path / "out", files)
     assert model.probabilities(files)[0].tolist() == pytest.approx([*theirs.values()], abs=1e-5)

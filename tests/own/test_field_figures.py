@@ -51,6 +51,7 @@ def test_a_student_stays_near_its_teacher(shelves):
 def test_audits_keep_their_promises(shelves, real_backbone):
     found = measured(shelves(real_backbone.name))
     for row in ((teaching, judging) for teaching in TEACHING for judging in JUDGING):
-        assert min(found[*row, "covered"]) >= 93
+        assert mean(found[*row, "covered"]) >= 93
+        assert min(found[*row, "covered"]) >= 93 - 3.5  # Two standard errors of a pair's audits.
         assert mean(found[*row, "width"]) < mean(found[*row, "wilson"])
         assert all(mean(found[*row, f"held {limit}"]) >= 90 for limit in LIMITS)

@@ -102,7 +102,7 @@ def _from_timm(name: str, classes: Sequence[str]) -> Classifier:
     if published.pretrained_cfg.get("fixed_input_size"):
         config["model_args"] = {"img_size": pixels.size}
     network, preprocessing, _ = libraries.from_timm(libraries.with_classes(TIMM, config, classes))
-    _copy_what_fits(published.state_dict(), network.model)
+    _copy_what_fits(published.state_dict(), network.model, len(classes))
     return Classifier.from_module(network, classes, preprocessing)
 
 
@@ -110,7 +110,7 @@ def _with_classes(model: Classifier, classes: Sequence[str], difference: str) ->
     old = model.encoder.features.backbone
     if isinstance(old, LibraryNetwork):
         new = LibraryNetwork(old.library, libraries.with_classes(old.library, old.config, classes))
-        _copy_what_fits(old.state_dict(), new)
+        _copy_what_fits(old.state_dict(), new, len(classes))
         return Classifier.from_module(new, classes, model.preprocessing)
     if model.head.describe()["type"] == "logits":
         raise UsageError(difference)
@@ -119,7 +119,8 @@ def _with_classes(model: Classifier, classes: Sequence[str], difference: str) ->
     )
 
 
-def _copy_what_fits(tensors: dict[str, Tensor], network: nn.Module) -> None:
-    own = network.state_dict()
+def _copy_what_fits(tensors: dict[str, Tensor], network: nn.Module, classes: int) -> None:
+    """A new last layer starts at zero. A random one's loud errors would spoil the features."""
+    own = {k: t * (t.shape[:1] != (classes,)) for k, t in network.state_dict().items()}
     fitting = {k: t for k, t in tensors.items() if k in own and own[k].shape == t.shape}
     network.load_state_dict(own | fitting)

@@ -59,7 +59,8 @@ def _merged(problem: Problem, domains: Tensor, config: AlignConfig) -> tuple[Pro
             return _TINY
         probe = Ridge.fit(rows[part], own, classes, ProbeConfig.ridge, torch.ones(len(own)))
         follows = _coherence(probe(target), graph) if graph else 1
-        return max(_TINY, _kappa(probe.held_out.argmax(1), probe.held_out_labels)) * follows
+        skill = _kappa(probe.held_out.argmax(1), probe.held_out_labels)
+        return (skill if skill > 2 / len(own) ** 0.5 else _TINY) * follows  # Or it may be chance.
 
     worths = torch.tensor([worth(part) for part in parts])
     weights, best = worths / worths.max(), parts[int(worths.argmax())]
