@@ -66,7 +66,7 @@ class Case:
         )
         return problem, ~known[self.test.labels]
 
-    def with_shares(self, by_rank: Callable[[Tensor, int], Tensor]) -> "Case":
+    def with_shares(self, by_rank: Callable[[Tensor, int], Tensor]) -> Case:
         """Thin the target and the test set alike."""
         random, wanted = self.random, by_rank(self.ranks, len(self.ranks)).float()
 

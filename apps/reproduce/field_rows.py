@@ -101,7 +101,7 @@ TRIED = {
 @dataclass(frozen=True)
 class Row:
     label: str
-    measure: Callable[[Case, "Row"], ours.Measures]
+    measure: Callable[[Case, Row], ours.Measures]
     options: dict[str, Any]
     """What its label does not say."""
     backbone: str = DEFAULT_BACKBONE

@@ -38,7 +38,7 @@ def commit() -> str | None:
     try:
         changed = git("status", "--porcelain", "--", ":/packages", ":/apps/adapt")
         return git("rev-parse", "--short=10", "HEAD") + "+" * bool(changed)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

@@ -32,7 +32,7 @@ class Query:
     def name(self) -> str:
         return self.location.name
 
-    def part(self) -> "Query":
+    def part(self) -> Query:
         """For one of several tables, each of which takes the options that are still pending."""
         return Query(self.location, self.labelled, self.usual_split, applied=set(self.applied))
 

@@ -92,7 +92,7 @@ def labels_given(file: str, paths: Collection[str], query: Query) -> dict[str, s
         if table.find(["confidence"]) is not None:  # Our own predictions.
             return {}
         listed = read_paths(table, trial)
-    except (DataError, OSError):
+    except DataError, OSError:
         return {}
     labels = dict(zip(map(absolute, listed.paths), listed.labels or (), strict=True))
     given = {path: label for path in paths if (label := labels.get(absolute(path)))}

@@ -82,7 +82,7 @@ def _download(query: Query) -> datasets.Dataset | datasets.DatasetDict:
     cache = str(Path(datasets.config.HF_DATASETS_CACHE, f"split={asked}"))
     try:
         builder = datasets.load_dataset_builder(*name, revision=revision, cache_dir=cache)
-    except (ConnectionError, ValueError):  # Offline, the usual cache may hold the whole.
+    except ConnectionError, ValueError:  # Offline, the usual cache may hold the whole.
         return datasets.load_dataset(*name, revision=revision)
     files = builder.config.data_files or {}
     if len(files) < 2:

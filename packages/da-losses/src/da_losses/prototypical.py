@@ -24,7 +24,7 @@ class Prototypes(NamedTuple):
         """Which classes have any sample, [C]."""
         return self.counts > 0
 
-    def merge(self, other: "Prototypes") -> "Prototypes":
+    def merge(self, other: Prototypes) -> Prototypes:
         """The prototypes of both sets together: μ = (n₁μ₁ + n₂μ₂) / (n₁ + n₂)."""
         check_same_shape(means=self.means, other_means=other.means)
         mine, theirs = upcast(self.means, other.means), upcast(other.means, self.means)

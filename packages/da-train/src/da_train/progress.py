@@ -9,7 +9,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 _LINE = "{desc}: {n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
 
-def progress_bar(label: str | None, total: int, unit: str, done: int = 0) -> "tqdm[Never]":
+def progress_bar(label: str | None, total: int, unit: str, done: int = 0) -> tqdm[Never]:
     """On standard error. Without a `label` it shows nothing."""
     options: dict[str, Any] = {}
     if label is not None and not (sys.stderr.isatty() or "ipykernel" in sys.modules):

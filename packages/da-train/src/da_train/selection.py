@@ -26,7 +26,7 @@ class Predictions(NamedTuple):
         return cls.joined([cls.from_logits(head(some)) for some in embeddings.split(_ROWS_AT_ONCE)])
 
     @classmethod
-    def joined(cls, parts: Sequence["Predictions"]) -> Self:
+    def joined(cls, parts: Sequence[Predictions]) -> Self:
         return cls(*(torch.cat(columns) for columns in zip(*parts, strict=True)))
 
     @property

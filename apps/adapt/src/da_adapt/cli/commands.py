@@ -169,7 +169,7 @@ def _print_table(table: list[list[str]]) -> None:
         print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remarks, sep="  ")
 
 
-def _print_result(run: "Run", options: Namespace) -> None:
+def _print_result(run: Run, options: Namespace) -> None:
     from da_adapt.judge.advice import next_step
     from da_adapt.judge.metrics import other_text
     from da_adapt.judge.outcome import Outcome

@@ -48,7 +48,7 @@ class Score(NamedTuple):
     def learnt(self, classes: int) -> bool:
         return (self.accuracy * classes - 1) / (classes - 1) >= _LEARNT
 
-    def lead_over(self, other: "Score") -> float:
+    def lead_over(self, other: Score) -> float:
         """In standard errors, with a hit and a miss added to each (Agresti and Caffo)."""
         shares = [
             ((s.accuracy * s.images + 1) / (s.images + 2), s.images + 2) for s in (self, other)

@@ -90,7 +90,7 @@ class FeatureExtractor:
         found = self.runtime.on_main(lambda: cache.get(digests))
         return torch.from_numpy(np.stack([found[digest] for digest in digests]))
 
-    def _compute(self, domain: Domain, bar: "tqdm[Never]") -> Tensor:
+    def _compute(self, domain: Domain, bar: tqdm[Never]) -> Tensor:
         pool = DiskPool(domain, reader(self.encoder.preprocessing, domain))
         end = bar.n + len(domain)
 

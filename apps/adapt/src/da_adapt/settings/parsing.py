@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from da_adapt.errors import UsageError
@@ -60,7 +60,7 @@ def qualified(sections: Sections, layer: Given) -> Given:
 
 def convert(key: str, value: object, kind: Any) -> Any:
     text = str(value).strip()
-    if get_origin(kind) in (Union, UnionType):
+    if get_origin(kind) is Union:
         if text.lower() == "none":
             return None
         kind = next(option for option in get_args(kind) if option is not NoneType)
