@@ -65,6 +65,7 @@ def test_the_report_in_a_browser(run, staged, page):
 def test_the_first_screen_says_it_all_and_its_command_works(da, muddled, page, width, height):
     page.set_viewport_size({"width": width, "height": height})
     commands = []
+    da("report", muddled)  # The copied report names the run that other tests share.
     for quality in ("Unknown", "Unknown", "95% interval"):
         page.goto((muddled / "report.html").as_uri())
         for part in ("h1", "#done", "#quality", "#weak", "#model", "#next"):
@@ -194,7 +195,7 @@ def test_pseudo_label_error_is_counted_against_the_true_labels(run, staged):
     outcome, truth = Outcome.load(run), staged.truth("test")
     unsure, snapshots = torch.arange(len(truth)) < 12, outcome.adapted.outputs.snapshots
     snapshots[8] |= {"test_labels": (truth + unsure) % 3, "test_confidence": 1 - unsure.float()}
-    outcome.models["baseline"].outputs.final["test_labels"] = truth + 1
+    outcome.models["baseline"].outputs.predictions["test"].classes[:, 0] = (truth + 1) % 3
     chart = curves.behaviour(outcome)[-1]
     assert [series.points[-1] for series, _ in chart.lines] == [(8, 0.25), (8, 0), (8, 1)]
 
