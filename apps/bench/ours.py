@@ -86,7 +86,7 @@ def predict(photos: Path, precision: Any) -> float:
     planned, feeds, inputs = _prepare(
         "source-only", photos, None, {"backbone": resnet_folder(photos)}
     )
-    encoder, classes = feeds.encoder(planned.settings), inputs.source.classes
+    encoder, classes = feeds.encoder(planned.settings), inputs.classes
     model = Classifier(encoder, LinearHead(encoder.embedding.size, len(classes)), classes)
     with TemporaryDirectory() as out:
         start = now()

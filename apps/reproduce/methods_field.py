@@ -63,7 +63,7 @@ class UnsavedStudy(Study):
         feed, encoder = _feeds().feed(one.settings, inputs), _feeds().encoder(one.settings)
         fitted = train(one.algorithm, encoder, feed, None, watch=False, checkpoint=None)
         said = fitted.head.cpu()(feed.run(fitted.network, "test")).argmax(1)
-        found = accuracies(said, feed.labels["test"], inputs.source.classes)
+        found = accuracies(said, feed.labels["test"], inputs.classes)
         settings = {"method": row.method} | flattened(one.settings.nested())
         return {"accuracy": found["accuracy"], "n": found["n"], "settings": settings}
 

@@ -80,8 +80,8 @@ def from_a_model(shelves: Shelves, pair: Pair) -> Measures:
     shifted = users_head(own.source(pair))
 
     def adapted(case: Case, logits: Tensor, **changes: Any) -> float:
-        bare = {"source": case.source.features[:0], "source_labels": case.source.labels[:0]}
-        problem = replace(case.problem, **bare | changes)
+        rows, labels = case.source.features[:0], case.source.labels[:0]
+        problem = replace(replace(case.problem, source=rows, source_labels=labels), **changes)
         solution, _ = solve_with(solver, problem, Witnesses(opinions=logits))
         return _accuracy(solution.head(case.test.features), case.test.labels)
 

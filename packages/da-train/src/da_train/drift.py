@@ -98,4 +98,5 @@ def _across_classes(profile: Profile, rows: Tensor) -> Tensor:
     """Without the directions that part the classes, along which new shares move the errors."""
     _, lengths, axes = torch.linalg.svd(profile.means - profile.means.mean(0), full_matrices=False)
     axes = axes[lengths > 1e-4][: rows.shape[-1] // 2]
-    return rows - rows @ axes.T @ axes
+    across: Tensor = rows - rows @ axes.T @ axes
+    return across
