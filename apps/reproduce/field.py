@@ -1,10 +1,7 @@
 """The field suite: the default beside its rivals, on cached features. See docs/field.md."""
 
-import argparse
-import re
 import sys
 import time
-from functools import cache
 from pathlib import Path
 from statistics import mean
 
@@ -12,6 +9,7 @@ import torch
 
 from field_cases import cases
 from field_data import Shelf
+from field_options import Options
 from field_rows import Row, rows
 from field_tables import Figures, tables
 from provenance import commit
@@ -33,19 +31,12 @@ def measured(row: Row, shelf: Shelf) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--data", type=Path, help="the folder that holds field/; without it, only write the tables")
-    add("--only", default="", metavar="REGEX", help="the rows whose key in the record matches")
-    add("--again", action="store_true", help="also the rows whose code has not changed")
-    options = parser.parse_args()
-    shelf = cache(lambda backbone: Shelf(options.data, backbone))
-    current = Figures.of(RECORD).current
-    for row in rows() if options.data else ():
-        if re.search(options.only, row.key) and (options.again or row.key not in current):
+    options, current = Options.parse(__doc__), Figures.of(RECORD).current
+    for row in rows():
+        if options.wants(row.key, current):
             started = time.perf_counter()
             line: Line = {"key": row.key, **row.made_by, "commit": commit()}
-            line["measures"] = measured(row, shelf(row.backbone))
+            line["measures"] = measured(row, options.shelves(row.backbone))
             RECORD.append(line)
             print(f"{row.key}: {time.perf_counter() - started:.0f} s", file=sys.stderr)
     RECORD.keep({row.key for row in rows()})
