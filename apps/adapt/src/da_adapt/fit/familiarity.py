@@ -38,14 +38,13 @@ def with_familiarity(
     outputs: Outputs, embeddings: Mapping[str, Tensor], known: Problem
 ) -> tuple[Familiarity, Outputs]:
     """Fitted to the images of `known`, with its scores for `embeddings` in `outputs`."""
-    if not len(known.source):  # The model's own labels for the target stand in.
-        rows = embeddings["target"]
-        labels = outputs.predictions["target"].labels[: len(rows)]
-        known = replace(known, source=rows, source_labels=labels)
-    familiarity = fit_familiarity(known)
-    if "target" in embeddings:
-        rows = embeddings["target"]
+    if (rows := embeddings.get("target")) is None:
+        familiarity = fit_familiarity(known)
+    else:
         said = outputs.predictions["target"].labels[: len(rows)]
+        if not len(known.source):  # The model's own labels for the target stand in.
+            known = replace(known, source=rows, source_labels=said)
+        familiarity = fit_familiarity(known)
         familiarity.profile = fit_profile(familiarity, rows, said, known.num_classes)
     scores = {role: familiarity(embeddings[role]) for role in _SCORED if role in embeddings}
     return familiarity, replace(outputs, unfamiliar=scores)
