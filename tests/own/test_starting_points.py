@@ -128,3 +128,16 @@ def test_a_source_with_shuffled_labels_is_not_heard(da, photos, tmp_path):
     answer(da, "label", tmp_path / "run", "--images", 3)
     assert metrics(tmp_path / "run")["accuracy"] > 0.9
     assert "--source" in answer(da, "audit", tmp_path / "run", "--images", 3)
+
+
+def test_check_reads_what_adapt_would(da, timm_model, shapes, tmp_path):
+    target = shutil.copytree(shapes / "test", tmp_path / "target")
+    (target / "ring").rename(target / "circle")
+    status, printed, _ = da("check", target, "--from", timm_model)
+    assert status == 0
+    assert "only in the model: 'ring'\nonly in the target: 'circle'" in printed
+    status, _, errors = da("check", target, shapes / "target", "--from", timm_model)
+    assert (status, "only the source has 'circle'" in errors) == (1, True)
+    printed = da("check", shapes / "source", shapes / "target", "--source", shapes / "test")[1]
+    both = len([*shapes.glob("source/*/*"), *shapes.glob("test/*/*")])
+    assert f"source: {both:,} images" in printed

@@ -19,10 +19,11 @@ from da_adapt.fit.candidates import Fitter
 from da_adapt.fit.choice import Choice, choose_network
 from da_adapt.fit.describe import plan_lines
 from da_adapt.fit.feeds import Feeds, PixelMemo
-from da_adapt.fit.given import AnyModel, GivenModel, class_difference, folder_of, refuse_inside
+from da_adapt.fit.given import AnyModel, refuse_inside
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner, check_roles
 from da_adapt.fit.record import record_of
+from da_adapt.fit.start import Start
 from da_adapt.judge.outcome import Outcome, judge
 from da_adapt.read.inputs import Inputs
 from da_adapt.read.memory import AnyData
@@ -31,7 +32,6 @@ from da_adapt.report import REPORT, write_report
 from da_adapt.report.galleries import keep_pictures
 from da_adapt.report.notebook import notebook_html
 from da_adapt.run.candidate import GIVEN
-from da_adapt.run.carried import labelled_images, run_holding
 from da_adapt.run.folder import METRICS, RECORD, RunFolder, read_json, write_json
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.parsing import Given, convert
@@ -115,9 +115,7 @@ def adapt(
     `settings` takes what `--set` does. `memo` is a dict in which calls can share decoded images.
     """
     started = time.perf_counter()
-    if target is None and (from_model is not None or (sources and labeled_target is None)):
-        source, target = None, source  # Data that stands alone is then the target.
-    _check_start(source is not None or bool(sources), target, from_model, encoder)
+    start = Start.of(source, target, labeled_target, test, sources, from_model, encoder)
     module = backbone if isinstance(backbone, nn.Module) else None
     named = {
         "backbone": backbone if module is None else CUSTOM,
@@ -129,24 +127,17 @@ def adapt(
     given = {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
     request = Request.of(method, given)
     adapts = {*request.methods} - {"source-only", SOLVED_BASELINE}
-    if adapts and target is None and labeled_target is None:
+    if adapts and start.target is None and labeled_target is None:
         raise UsageError("there is nothing to adapt to: give TARGET, --labeled-target, or both")
     runtime = Runtime(request.computation.precision, device)
     folder = RunFolder(Path(out).expanduser())
     runtime.on_main(lambda: folder.check_free(resume))
     refuse_inside(from_model, folder.path)
 
-    start, carried = None, None
-    if from_model is not None:
-        with runtime.main_first():  # It may download.
-            start = GivenModel.of(from_model, encoder, request.computation.precision)
-        taught = any("shots" in x.uses for method in request.methods for x in behind(method))
-        if taught and (earlier := run_holding(folder_of(from_model))):
-            carried = labelled_images(earlier)
-    classes = start.model.classes if start else ()
-    inputs = Inputs.load(source, target, labeled_target, test, sources, classes, carried)
-    if start and (difference := class_difference(start.model, inputs.classes, "the source")):
-        raise UsageError(difference)
+    with runtime.main_first():  # It may download.
+        own = start.given(request.computation.precision)
+    taught = any("shots" in x.uses for method in request.methods for x in behind(method))
+    inputs = start.inputs(own, carry_labels=taught)
     check_roles(request, inputs, shares is not None)
     if shares is not None:
         _known_shares(shares, inputs)  # A mistake is named before the slow part.
@@ -166,7 +157,7 @@ def adapt(
     inputs = feeds.readable([one.settings for one in planned], inputs)
     feeds.say(*inputs.summary())
     known = None if shares is None else _known_shares(shares, inputs)
-    fitter = Fitter(planned, feeds, inputs, known, folder, request.housekeeping, start)
+    fitter = Fitter(planned, feeds, inputs, known, folder, request.housekeeping, own)
     record = record_of(request, choice, fitter)
 
     def begin() -> list[str]:
@@ -182,16 +173,7 @@ def adapt(
         fitter.fit(missing)
         seconds, report = time.perf_counter() - started, request.housekeeping.report
         metrics = runtime.on_main(lambda: _finish(folder, inputs, seconds, report))
-    return Run(folder.path, metrics, module, start.own_module if start else None)
-
-
-def _check_start(sourced: bool, target: object, model: object, encoder: object) -> None:
-    if model is None and not sourced:
-        raise UsageError("give a source, or a model to start from")
-    if model is None and encoder is not None:
-        raise UsageError("--encoder makes the module of a --from model; give that too")
-    if not sourced and target is None:
-        raise UsageError("there is nothing to adapt to: give TARGET")
+    return Run(folder.path, metrics, module, own.own_module if own else None)
 
 
 def _known_shares(shares: Shares, inputs: Inputs) -> tuple[float, ...]:

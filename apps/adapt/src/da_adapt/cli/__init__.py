@@ -106,6 +106,21 @@ def _parser() -> argparse.ArgumentParser:
         to.add_argument(
             "--test", metavar="DATA", help="labelled target images, for the metrics only"
         )
+        to.add_argument(
+            "--source",
+            dest="sources",
+            metavar="DATA",
+            action="append",
+            default=[],
+            help="a further source; may be repeated",
+        )
+        to.add_argument(
+            "--from",
+            dest="from_model",
+            metavar="MODEL",
+            help=f"the baseline and a starting point, with which SOURCE may be left out: {_MODEL}",
+        )
+        add_encoder(to)
 
     def add_encoder(to: argparse.ArgumentParser) -> None:
         to.add_argument(
@@ -137,21 +152,6 @@ def _parser() -> argparse.ArgumentParser:
     adapt = command("adapt", "train a classifier for the target domain, and its baseline")
     add_domains(adapt)
     adapt.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
-    adapt.add_argument(
-        "--source",
-        dest="sources",
-        metavar="DATA",
-        action="append",
-        default=[],
-        help="a further source; may be repeated",
-    )
-    adapt.add_argument(
-        "--from",
-        dest="from_model",
-        metavar="MODEL",
-        help=f"the baseline and a starting point, with which SOURCE may be left out: {_MODEL}",
-    )
-    add_encoder(adapt)
     adapt.add_argument(
         "--method",
         metavar="NAME,...",

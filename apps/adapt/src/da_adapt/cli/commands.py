@@ -113,10 +113,14 @@ def distil(options: Namespace) -> None:
 
 
 def check(options: Namespace) -> None:
+    from da_adapt.fit.start import Start
     from da_adapt.read.check import check
+    from da_adapt.settings.own_code import built
 
     domains = options.source, options.target, options.labeled_target, options.test
-    print(*check(*domains, options.sheet), sep="\n")
+    start = Start.of(*domains, options.sources, options.from_model, built(options.encoder))
+    inputs = start.inputs(start.given("auto"))
+    print(*check(inputs, start.target, options.sheet), sep="\n")
 
 
 def label(options: Namespace) -> None:
