@@ -133,6 +133,8 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def _feature_size(self) -> int:
+        if widths := getattr(self.features.backbone, "block_widths", None):
+            return int(sum(widths))
         size, channels = self.preprocessing.size, self.preprocessing.channels
         try:
             return int(self.features.cpu().eval()(torch.zeros(1, channels, size, size)).shape[1])
