@@ -1,8 +1,10 @@
 """The measurements behind docs/own-model.md and docs/drift.md. Shares are in percent."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import starmap
 from statistics import mean
 from typing import Any
 
@@ -18,8 +20,8 @@ from da_backbones import DEFAULT_BACKBONE, Familiarity
 from da_train import Runtime
 from da_train.drift import drift_of, fit_profile
 from da_train.solvers import Problem, fit_familiarity
-from da_train.solvers.witnesses import Witnesses, solve_with
-from field_cases import FOLDS, Case, cases
+from da_train.solvers.witnesses import UNPROVEN, Witnesses, solve_with
+from field_cases import _SHARES, FOLDS, NATURAL, OTHER_SHARES, Case, cases
 from field_data import FIELD, Frozen, Pair, Shelf
 from field_ours import solver_for
 
@@ -28,7 +30,7 @@ type Measures = dict[str, float]
 
 USERS_BACKBONE, STUDENT = "resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k"
 SHOT_RATES = (0.001, 0.01, 0.1)
-BATCH, BATCHES = 100, 40
+BATCH, BATCHES, LABELS = 100, 40, 20
 
 
 def _accuracy(scores: Tensor, labels: Tensor) -> float:
@@ -74,34 +76,89 @@ def shot(head: nn.Module, features: Tensor, rate: float, random: torch.Generator
     return nn.Sequential(layer, head)
 
 
+def _shipped(case: Case, opinions: Tensor, on_test: Tensor, **changes: Any) -> Tensor:
+    """The test images' logits from what `--from` ships, which may be the given model."""
+    rows, labels = case.source.features[:0], case.source.labels[:0]
+    problem = replace(replace(case.problem, source=rows, source_labels=labels), **changes)
+    solution, _ = solve_with(solver_for(DEFAULT_BACKBONE), problem, Witnesses(opinions=opinions))
+    return on_test if UNPROVEN in solution.doubts else solution.head(case.test.features)
+
+
 @torch.no_grad()
 def from_a_model(shelves: Shelves, pair: Pair) -> Measures:
-    solver, own = solver_for(DEFAULT_BACKBONE), shelves(USERS_BACKBONE)
-    shifted = users_head(own.source(pair))
-
-    def adapted(case: Case, logits: Tensor, **changes: Any) -> float:
-        rows, labels = case.source.features[:0], case.source.labels[:0]
-        problem = replace(replace(case.problem, source=rows, source_labels=labels), **changes)
-        solution, _ = solve_with(solver, problem, Witnesses(opinions=logits))
-        return _accuracy(solution.head(case.test.features), case.test.labels)
+    own = shelves(USERS_BACKBONE)
+    head = users_head(own.source(pair))
 
     def fold(case: Case, theirs: Case) -> Measures:
-        target, test, truth = theirs.target.features, theirs.test.features, case.test.labels
-        good = users_head(theirs.target[::2])
-        return {
-            "model": _accuracy(shifted(test), truth),
-            **{
-                f"shot {rate}": _accuracy(shot(shifted, target, rate, case.random)(test), truth)
-                for rate in SHOT_RATES
-            },
-            "from": adapted(case, shifted(target)),
-            "no names": adapted(case, shifted(target), names=None),
-            "shares": adapted(case, shifted(target), shares=case.target.counts / len(target)),
-            "good model": _accuracy(good(test), truth),
-            "from good": adapted(replace(case, target=case.target[1::2]), good(target[1::2])),
+        target, test = theirs.target.features, theirs.test.features
+        shipped = partial(_shipped, case, head(target), head(test))
+        found = {
+            "model": head(test),
+            **{f"shot {rate}": shot(head, target, rate, case.random)(test) for rate in SHOT_RATES},
+            "from": shipped(),
+            "no names": shipped(names=None),
+            "shares": shipped(shares=case.target.counts / len(target)),
         }
+        return {name: _accuracy(logits, case.test.labels) for name, logits in found.items()}
 
     return _mean(map(fold, cases(shelves(DEFAULT_BACKBONE), pair), cases(own, pair)))
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A kind of target, for a model of the source or for one that already suits the target."""
+
+    suited: bool
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{'Suited' if self.suited else 'Shifted'}, {self.kind}"
+
+
+_COMMONEST = "the commonest class alone"
+SETTINGS = [Setting(x, kind) for x in (False, True) for kind in (NATURAL, *OTHER_SHARES)]
+SETTINGS += [Setting(True, _COMMONEST)]
+
+
+def _of_setting(shelves: Shelves, setting: Setting, pair: Pair) -> Iterator[tuple[Case, ...]]:
+    """Each fold, on both backbones. Its `source` is what the model was fitted to."""
+
+    def changed(case: Case) -> list[Case]:
+        if setting.suited:
+            case = replace(case, source=case.target[::2], target=case.target[1::2])
+        if setting.kind == NATURAL:
+            return [case]
+        if setting.kind == _COMMONEST:
+            top = int(case.target.counts.argmax())
+            target, test = (part[part.labels == top] for part in (case.target, case.test))
+            return [replace(case, target=target, test=test)]
+        turned = replace(case, ranks=(case.ranks + len(case.ranks) // 2) % len(case.ranks))
+        return [one.with_shares(_SHARES[setting.kind]) for one in (case, turned)]
+
+    both = (
+        [one for case in cases(shelves(name), pair) for one in changed(case)]
+        for name in (DEFAULT_BACKBONE, USERS_BACKBONE)
+    )
+    return zip(*both, strict=True)
+
+
+@torch.no_grad()
+def harm(shelves: Shelves, setting: Setting) -> Measures:
+    def fold(case: Case, theirs: Case) -> Measures:
+        head, truth = users_head(theirs.source), case.test.labels
+        given = head(theirs.test.features)
+        shipped = partial(_shipped, case, head(theirs.target.features), given)
+        shots, said = case.target[case.drawn(torch.arange(len(case.target)), LABELS)], shipped()
+        return {
+            "model": _accuracy(given, truth),
+            "from": _accuracy(said, truth),
+            "kept": 100.0 * (said is given),
+            "confidence": 100 * float(said.softmax(1).amax(1).mean()),
+            "labels": _accuracy(shipped(shots=shots.features, shot_labels=shots.labels), truth),
+        }
+
+    pairs = [_mean(starmap(fold, _of_setting(shelves, setting, pair))) for pair in FIELD]
+    return _mean(pairs) | {"worst": min(row["from"] - row["model"] for row in pairs)}
 
 
 @dataclass(frozen=True)
@@ -204,6 +261,7 @@ def distilled(shelves: Shelves, pair: Pair) -> Measures:
 
 STUDIES: dict[str, tuple[Callable[[Shelves, Any], Measures], Sequence[object]]] = {
     "from": (from_a_model, FIELD),
+    "harm": (harm, SETTINGS),
     "sources": (two_sources, TRIOS),
     "drift": (drift, FIELD),
     "distil": (distilled, FIELD),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from statistics import mean
 
-from own_studies import SHOT_RATES, Measures
+from own_studies import LABELS, SHOT_RATES, Measures
 from tables import markdown
 
 
@@ -12,9 +12,9 @@ def tables(record: Mapping[str, Measures]) -> dict[str, str]:
         found = {key.partition("/"): measures for key, measures in record.items()}
         return {task: measures for (name, _, task), measures in found.items() if name == study}
 
-    def table(study: str, titles: Mapping[str, str]) -> str:
+    def table(study: str, titles: Mapping[str, str], with_mean: bool = True) -> str:
         found = rows(study)
-        if found:
+        if found and with_mean:
             found["Mean"] = {key: mean(row[key] for row in found.values()) for key in titles}
         body = ([task, *(f"{row[key]:.1f}" for key in titles)] for task, row in found.items())
         return markdown(["", *titles.values()], body)
@@ -30,9 +30,19 @@ def tables(record: Mapping[str, Measures]) -> dict[str, str]:
                 "from": "`--from`",
                 "no names": "Without names",
                 "shares": "With `--shares`",
-                "good model": "A good model",
-                "from good": "`--from` it",
             },
+        ),
+        "harm": table(
+            "harm",
+            {
+                "model": "The model",
+                "from": "`--from`",
+                "worst": "Change on the worst pair",
+                "kept": "Model kept, %",
+                "confidence": "Confidence",
+                "labels": f"With {LABELS} labels",
+            },
+            with_mean=False,
         ),
         "sources": table(
             "sources",

@@ -28,6 +28,12 @@ def test_a_model_gains_without_its_source(shelves):
     assert min(row["from"] - row["model"] for row in rows) >= -3
 
 
+@pytest.mark.parametrize("setting", own_studies.SETTINGS, ids=str)
+def test_a_model_is_not_harmed_on_average(shelves, setting):
+    found = own_studies.harm(shelves, setting)
+    assert found["from"] > found["model"] - 3
+
+
 @pytest.mark.parametrize("task", ["blood_cells", "office31"])
 def test_a_second_source_does_no_harm(shelves, task):
     rows = [own_studies.two_sources(shelves, x) for x in own_studies.TRIOS if task in x.folder]

@@ -4,6 +4,7 @@ Each image is compared with the mean of its predicted class. If only the class s
 those differences cancel; a new look moves them all one way.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -49,10 +50,11 @@ def fit_profile(
     counts = profile.counts = labels.bincount(minlength=classes).float()
     common = counts >= _FEWEST_A_CLASS
     profile.means = class_means(rows, labels, classes).where(common[:, None], rows.mean(0))
-    residuals = _across_classes(profile, rows - profile.means[labels])
+    across_classes = _across_classes(profile)
+    residuals = across_classes(rows - profile.means[labels])
     # A class's own mean lies closer to its images than to new ones.
     spreads = labels.bincount(residuals.square().sum(1), classes) / (counts - 1).clamp_min(1)
-    overall = _across_classes(profile, rows - rows.mean(0)).square().sum(1).mean()
+    overall = across_classes(rows - rows.mean(0)).square().sum(1).mean()
     profile.spreads = spreads.where(common, overall)
     scatter = residuals.T @ residuals
     profile.directions = (scatter.trace() ** 2 / (scatter.square().sum() + _TINY)).clamp_min(1)
@@ -68,7 +70,7 @@ def drift_of(familiarity: Familiarity, embeddings: Tensor, labels: Tensor) -> Dr
     counts, known = labels.bincount(minlength=len(profile.counts)), int(profile.counts.sum())
     shares, usual_shares = counts / count, profile.counts / known
     step = (_rows(familiarity, embeddings) - profile.means[labels]).mean(0)
-    squared = float(_across_classes(profile, step).square().sum())
+    squared = float(_across_classes(profile)(step).square().sum())
     # Both the batch's mean and the stored ones are of samples.
     stored_noise = shares.square() / profile.counts.clamp_min(1)
     noise = shares / count + stored_noise
@@ -94,9 +96,8 @@ def _rows(familiarity: Familiarity, embeddings: Tensor) -> Tensor:
     return unit_blocks(embeddings, familiarity.blocks)
 
 
-def _across_classes(profile: Profile, rows: Tensor) -> Tensor:
-    """Without the directions that part the classes, along which new shares move the errors."""
+def _across_classes(profile: Profile) -> Callable[[Tensor], Tensor]:
+    """Removes the directions that part the classes, along which new shares move the errors."""
     _, lengths, axes = torch.linalg.svd(profile.means - profile.means.mean(0), full_matrices=False)
-    axes = axes[lengths > 1e-4][: rows.shape[-1] // 2]
-    across: Tensor = rows - rows @ axes.T @ axes
-    return across
+    axes = axes[lengths > 1e-4][: axes.shape[1] // 2]
+    return lambda rows: rows - rows @ axes.T @ axes

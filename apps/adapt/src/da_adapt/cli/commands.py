@@ -79,9 +79,11 @@ def predict(options: Namespace) -> int:
 
 def drift(options: Namespace) -> None:
     from da_adapt.ship import predictions
-    from da_adapt.ship.drift import drift, drift_text, update_command
+    from da_adapt.ship.drift import drift, drift_text, profiled, update_command
 
-    model = predictions.load_model(options.model, options.revision, options.encoder, options.device)
+    name = profiled(options.model)
+    encoder = options.encoder if name == options.model else None
+    model = predictions.load_model(name, options.revision, encoder, options.device)
     found = drift(model, options.data, options.precision)
     for entry in found["skipped"]:
         print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)

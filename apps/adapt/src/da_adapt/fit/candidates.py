@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from da_adapt.run.candidate import GIVEN, Candidate, Outputs
 from da_adapt.run.folder import RunFolder
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.sections import Housekeeping, flattened
-from da_backbones import Classifier, Encoder
+from da_backbones import Classifier, Encoder, Familiarity
 from da_train import tracking
 
 
@@ -33,6 +33,8 @@ class Fitter:
     folder: RunFolder
     housekeeping: Housekeeping
     given: GivenModel | None = None
+    _familiar: dict[object, Familiarity] = field(default_factory=dict)
+    """Solvers on one backbone see the same embeddings, so one fit serves them all."""
 
     @property
     def in_order(self) -> list[Planned]:
@@ -115,8 +117,13 @@ class Fitter:
         notes: dict[str, Any],
     ) -> None:
         known = problem_of(embeddings, labels, len(model.classes))
-        model.familiarity, outputs = with_familiarity(outputs, embeddings, known)
-        self._saved(name).save(model.config, model.state_dict(), outputs, embeddings, notes)
+        saved = self._saved(name)
+        same = saved.encoder_from or name, frozenset(embeddings)
+        familiarity, outputs = with_familiarity(
+            outputs, embeddings, known, self._familiar.get(same)
+        )
+        model.familiarity = self._familiar[same] = familiarity
+        saved.save(model.config, model.state_dict(), outputs, embeddings, notes)
 
     def _saved(self, name: str) -> Candidate:
         return SavedRun.load(self.folder.path).candidates[name]

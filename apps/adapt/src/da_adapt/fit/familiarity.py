@@ -1,5 +1,6 @@
 """Giving a model its sense of which images are unlike all that it knows."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -35,16 +36,21 @@ def problem_of(
 
 @torch.no_grad()
 def with_familiarity(
-    outputs: Outputs, embeddings: Mapping[str, Tensor], known: Problem
+    outputs: Outputs,
+    embeddings: Mapping[str, Tensor],
+    known: Problem,
+    fitted: Familiarity | None = None,
 ) -> tuple[Familiarity, Outputs]:
-    """Fitted to the images of `known`, with its scores for `embeddings` in `outputs`."""
-    if (rows := embeddings.get("target")) is None:
-        familiarity = fit_familiarity(known)
-    else:
+    """Fitted to the images of `known`, with its scores for `embeddings` in `outputs`.
+
+    `fitted` is that of another model with the same embeddings and labels. Its profile is not used.
+    """
+    if (rows := embeddings.get("target")) is not None:
         said = outputs.predictions["target"].labels[: len(rows)]
         if not len(known.source):  # The model's own labels for the target stand in.
-            known = replace(known, source=rows, source_labels=said)
-        familiarity = fit_familiarity(known)
+            known, fitted = replace(known, source=rows, source_labels=said), None
+    familiarity = fit_familiarity(known) if fitted is None else copy.deepcopy(fitted)
+    if rows is not None:
         familiarity.profile = fit_profile(familiarity, rows, said, known.num_classes)
     scores = {role: familiarity(embeddings[role]) for role in _SCORED if role in embeddings}
     return familiarity, replace(outputs, unfamiliar=scores)

@@ -73,6 +73,9 @@ def next_step(outcome: Outcome) -> Step:
     if metrics["verdict"]["answer"] == "worse" and outcome.shipped is outcome.adapted:
         use[1] = path / "baseline"
         return Step("use the baseline, as it did better.", command(*use))
+    if metrics["verdict"]["answer"] == "better" and outcome.shipped is not outcome.adapted:
+        use[1] = path / "adapted"
+        return Step("use the adapted model, as it did better.", command(*use))
     for limit in _ERROR_LIMITS if audit else ():
         if least_trust(checked_images(audit), limit) is not None:
             reason = f"use the model. It marks images for review, to keep errors under {limit:.0%}."

@@ -16,6 +16,7 @@ from da_adapt.run.saved import SavedRun, finished_metrics
 from da_adapt.settings.request import AUTO
 from da_adapt.settings.sections import flattened
 from da_train.selection import RULES, Rule
+from da_train.solvers.witnesses import UNPROVEN
 
 _NOTED = ("doubts", "shares", "seconds", "weights")
 
@@ -61,7 +62,8 @@ def judge(run: SavedRun, seconds: float) -> Outcome:
     chosen = run.candidates[selection["chosen"]]
     comparisons, warnings = compare(run, chosen), rows[chosen.name]["warnings"]
     # A method that was asked for by name is delivered as it is.
-    handed_over = chosen.method == AUTO and bool(warnings) and not run.taught
+    doubted = bool(warnings) or UNPROVEN in chosen.notes["doubts"]
+    handed_over = chosen.method == AUTO and doubted and not run.taught
     baseline = run.candidates[chosen.baseline].method if chosen.baseline else None
     shipped = run.candidates[chosen.baseline] if handed_over and chosen.baseline else chosen
     labels = Labels.load(run.path)

@@ -54,7 +54,7 @@ def _done(outcome: Outcome) -> str:
     used = {"unlabelled": run.size("target"), "labelled": run.size("shots")}
     if new := " and ".join(f"{count:,} {kind}" for kind, count in used.items() if count):
         if outcome.metrics["handed_over_baseline"]:
-            text += f". Adapting it to {new} images looked to fail, so it was left as it was"
+            text += f". Adapting it to {new} images showed no gain, so it was left as it was"
         elif outcome.adapted.baseline != outcome.adapted.name:
             text += f", and was adapted to {new} images of the new kind"
     if teaching:

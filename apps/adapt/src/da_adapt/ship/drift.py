@@ -10,9 +10,12 @@ import torch
 from da_adapt.errors import UsageError
 from da_adapt.fit.features import extractor_of
 from da_adapt.fit.given import folder_of
+from da_adapt.judge.outcome import Outcome
 from da_adapt.read.pixels import readable_images
+from da_adapt.run.candidate import GIVEN
 from da_adapt.run.carried import run_holding
 from da_adapt.run.commands import command
+from da_adapt.run.folder import METRICS
 from da_adapt.ship.predictions import in_models_range
 from da_backbones import CUSTOM, Classifier, Precision
 from da_data import Data, fingerprinted, load_domain, sample
@@ -21,6 +24,14 @@ from da_train.drift import FEWEST_IMAGES, drift_of
 
 MOST_IMAGES = 1000
 _NAMED = 3
+
+
+def profiled(model: str) -> str:
+    """A run that kept the given model has its target's statistics in `adapted/`."""
+    run = run_holding(folder_of(model))
+    if run and (run.path / METRICS).exists() and Outcome.load(run.path).shipped.name == GIVEN:
+        return str(run.path / "adapted")
+    return model
 
 
 @torch.no_grad()

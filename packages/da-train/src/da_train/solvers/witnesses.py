@@ -18,11 +18,14 @@ from da_train.solvers.probe import ProbeConfig, Ridge
 from da_train.solvers.problem import Problem, Solution
 from da_train.solvers.spaces import class_means, second_moment, spread, standardised, whitening
 
-_TINY, _WEIGHED_IMAGES, _BALANCING_ROUNDS, _WORTH_SAYING = 1e-6, 2000, 50, 0.2
-_ENOUGH_LABELS = 10
-_HALF_REMOVED, _STEEPNESS = 0.5, 6
-"""The evidence of a new look at which half of a model's bias is removed, and its power."""
+UNPROVEN = "unproven"
+"""Names the doubt that the solution is any better than the model that it started from."""
+
+_TINY, _WEIGHED_IMAGES, _BALANCING_ROUNDS = 1e-6, 2000, 50
+_ENOUGH_LABELS, _SAME_SHARES_WITHIN = 10, 0.1
 _NAMES, _NAMES_BY_CHANCE = 12.0, 0.5
+_STEADIER_BY_CHANCE = 0.6
+"""With two classes. Like the names' chance, it falls with the root of the number of borders."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +82,63 @@ def _merged(problem: Problem, domains: Tensor, config: AlignConfig) -> tuple[Pro
 def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
     """The target, labelled by the model and the class names, stands in for a source."""
     assert problem.target is not None
-    features = problem.target[: len(logits)]
-    rows, classes = unit_blocks(features, problem.widths), logits.shape[1]
-    graph, bias = _graph(rows, align.config), logits.mean(0)
+    features, classes, said = problem.target[: len(logits)], logits.shape[1], logits.argmax(1)
+    rows = unit_blocks(features, problem.widths)
+    graph = _graph(rows, align.config)
+    own, votes = _corrected(problem, rows, logits, graph)
+
+    def taught(labels: Tensor, problem: Problem) -> Solution:
+        shares = problem.shares
+        if shares is None and problem.shots is None:
+            shares = _shares(labels, problem.num_classes)
+        stand_in = replace(problem, source=features, source_labels=labels, names=None)
+        return replace(align.solve(replace(stand_in, shares=shares)), doubts={})
+
+    labels = votes
+    solution = taught(labels, replace(problem, shots=None, shot_labels=None))
+    # A bias for a new look cannot be told from a common class. But a model that parts images which
+    # look alike is wrong on one of them, so it is overruled only by answers that part far fewer.
+    before, after = (_parted(x, graph) for x in (said, solution.head(features).argmax(1)))
+    overruled = after < before * (1 - _STEADIER_BY_CHANCE / (classes - 1) ** 0.5)
+    if (shares := problem.shares) is not None:
+        moved = (_shares(said, len(shares)) - shares).abs().sum() / 2
+        overruled |= bool(moved > _SAME_SHARES_WITHIN or not shares.all())
+
+    if problem.shots is not None and (answers := problem.shot_labels) is not None:
+        nearest = (unit_blocks(problem.shots, problem.widths) @ rows.T).argmax(1)
+        leads = (solution.head(problem.shots).argmax(1) == answers).int()
+        leads -= (said[nearest] == answers).int()
+        if leads.sum() ** 2 > 2 * leads.abs().sum():  # The labels tell the two apart.
+            overruled = bool(leads.sum() > 0)
+        own, labels = (own, votes) if overruled else (said, said)
+        solution = taught(labels, problem)
+        if len(answers) >= max(classes, _ENOUGH_LABELS):
+            return solution
+    elif not overruled:
+        doubt = (
+            f"The given model may suit these images as it is: it parts {before:.0%} of those that "
+            f"look alike, and the adapted model {after:.0%}, which proves no gain. Labels can "
+            "settle it, and so can the target's class shares, given with --shares."
+        )
+        solution = replace(solution, doubts={UNPROVEN: doubt})
+
+    # `align` takes its source's labels to be right, so it is too sure. Go by the witnesses' assent.
+    found = solution.head(features)
+    agreed = torch.stack([own, labels]) == found.argmax(1)
+    factor = scale_for_confidence(found, (int(agreed.sum()) + 1) / (agreed.numel() + 2))
+    for name in ("weight", "bias"):
+        solution.head.get_parameter(name).mul_(factor)
+    return solution
+
+
+def _corrected(
+    problem: Problem, rows: Tensor, logits: Tensor, graph: Graph
+) -> tuple[Tensor, Tensor]:
+    """The model's labels if a new look is all that biases it: alone, and with the class names."""
     # A new look also flattens some classes' scores, so all are given one variance.
-    deviations = logits.std(0, correction=0) + _TINY
-    scores = (logits - bias) * deviations.mean() / deviations
-    scale = spread(scores)
-    # A model may favour a class for the new look, or because it is common. The look is to blame as
-    # far as the bias outweighs the differences between images, if those are more than noise.
-    evidence = _coherence(scores, graph) * float(bias.std(correction=0) / scale) + _TINY
-    removed = 1 / (1 + (_HALF_REMOVED / evidence) ** _STEEPNESS)
-    own = votes = (scores + (1 - removed) * bias) / scale
+    scores = (logits - logits.mean(0)) / (logits.std(0, correction=0) + _TINY)
+    classes, own = logits.shape[1], scores / spread(scores)
+    votes = own
     if problem.names is not None:
         named = rows[:, : problem.widths[0]] @ problem.names[:classes].T
         named = standardised(named - named.mean(0))
@@ -102,34 +150,16 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
         votes = own + _NAMES * borne_out * min(1.0, unsteady) ** 2 * named
     if problem.shares is not None:
         own, votes = (_with_shares(x, problem.shares[:classes]) for x in (own, votes))
-    labels = votes.argmax(1)
-    shares = problem.shares
-    if shares is None and problem.shots is None:
-        shares = labels.bincount(minlength=classes) / len(labels)
-    stand_in = replace(problem, source=features, source_labels=labels, names=None, shares=shares)
-    solution = align.solve(stand_in)
-    if problem.shots is not None and len(problem.shots) >= max(classes, _ENOUGH_LABELS):
-        return replace(solution, doubts={})
-
-    # `align` takes its source's labels to be right, so it is too sure. Go by the model's assent.
-    found = solution.head(features)
-    agreed = (int((found.argmax(1) == own.argmax(1)).sum()) + 1) / (len(found) + 2)
-    factor = scale_for_confidence(found, agreed)
-    for name in ("weight", "bias"):
-        solution.head.get_parameter(name).mul_(factor)
-    return replace(solution, doubts=_doubts(logits, removed) if problem.shares is None else {})
+    return own.argmax(1), votes.argmax(1)
 
 
-def _doubts(logits: Tensor, removed: float) -> dict[str, str]:
-    moved = float((logits.argmax(1) != (logits - logits.mean(0)).argmax(1)).float().mean())
-    if moved < _WORTH_SAYING:
-        return {}
-    taken = "are favoured for the new look" if removed > 1 / 2 else "are in fact more common"
-    return {
-        "shares": f"The given model favours some classes, and {moved:.0%} of its answers depend on "
-        f"that. Without labels the cause cannot be known; this run assumes that they {taken}. "
-        "If you know the target's class shares, give them with --shares."
-    }
+def _parted(labels: Tensor, graph: Graph) -> float:
+    """The share of an image's neighbours that have another label, on average."""
+    return 1 - float(graph.around(one_hot(labels).float()).gather(1, labels[:, None]).mean())
+
+
+def _shares(labels: Tensor, classes: int) -> Tensor:
+    return labels.bincount(minlength=classes) / len(labels)
 
 
 def _with_shares(scores: Tensor, shares: Tensor) -> Tensor:
