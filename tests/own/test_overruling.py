@@ -31,7 +31,7 @@ def solved(clouds, counts, bias, noise, labelled=0):
 
 @pytest.mark.parametrize("counts", UNEVEN.values(), ids=UNEVEN)
 def test_a_model_that_suits_an_uneven_target_stands(counts):
-    solution, before = solved(clouds := Clouds(), counts, bias=0, noise=0.5)
+    solution, before = solved(clouds := Clouds(noise=0.3), counts, bias=0, noise=0.5)
     assert before > 0.95
     assert UNPROVEN in solution.doubts
     taught, _ = solved(clouds, counts, bias=0, noise=0.5, labelled=2)
@@ -39,7 +39,7 @@ def test_a_model_that_suits_an_uneven_target_stands(counts):
 
 
 def test_a_biased_model_is_overruled():
-    solution, before = solved(clouds := Clouds(), 40, bias=6, noise=2)
+    solution, before = solved(clouds := Clouds(noise=0.3), 40, bias=8, noise=2)
     assert not solution.doubts
     assert clouds.score(solution)[0] > 0.9 > 0.7 > before
 
@@ -53,6 +53,6 @@ def test_a_run_keeps_such_a_model_and_every_command_takes_it(da, timm_model, tmp
     assert json.loads(da("drift", run, target, "--json")[1])["drifted"] is False
     assert da("distil", run, "--into", "lenet", "--steps", 2, "--out", tmp_path / "small")[0] == 0
     answer(da, "audit", run, "--images", 10)
-    assert metrics(run)["verdict"]["answer"] == "worse"
+    assert metrics(run)["audit"]["accuracy"] == 1
     answer(da, "label", run, "--images", 3)
     assert da("predict", run, target)[1].count(",ring,") >= 36

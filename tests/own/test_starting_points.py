@@ -20,10 +20,16 @@ def accuracy(da, model, data):
     return json.loads(da("evaluate", model, data, "--json")[1])["accuracy"]
 
 
-def test_a_model_is_adapted_without_its_images(da, own_model, shapes, tmp_path):
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    """Large enough for its classes to show as clusters."""
+    return draw_folder(tmp_path_factory.mktemp("large") / "target", 60, seed=1, shifted=True)
+
+
+def test_a_model_is_adapted_without_its_images(da, own_model, shapes, target, tmp_path):
     run, before = tmp_path / "run", contents(own_model)
     status, printed, errors = da(
-        "adapt", shapes / "target", "--from", own_model, "--test", shapes / "test", "--out", run
+        "adapt", target, "--from", own_model, "--test", shapes / "test", "--out", run
     )
     assert (status, "warning" in errors) == (0, False), errors
     found = metrics(run)
@@ -37,10 +43,10 @@ def test_a_model_is_adapted_without_its_images(da, own_model, shapes, tmp_path):
 
 
 def test_such_a_run_is_taught_audited_and_resumed(
-    da, timm_model, transformers_model, shapes, tmp_path
+    da, timm_model, transformers_model, shapes, target, tmp_path
 ):
     run = tmp_path / "run"
-    start = "adapt", shapes / "target", "--out", run, "--from"
+    start = "adapt", target, "--out", run, "--from"
     da(*start, timm_model)
     assert da(*start, timm_model, "--resume")[0] == 0
     assert "cannot resume" in da(*start, transformers_model, "--resume")[2]
@@ -62,12 +68,12 @@ def test_with_a_source_the_model_is_the_baseline(da, timm_model, shapes, tmp_pat
     answer(da, "label", run.path, "--images", 3)
 
 
-def test_a_module_is_a_starting_point(timm_model, shapes, tmp_path):
+def test_a_module_is_a_starting_point(timm_model, shapes, target, tmp_path):
     own = Classifier.from_pretrained(timm_model)
     module = nn.Sequential(own.encoder.features.backbone.model)
     pixels = Preprocessing(32, mean=own.preprocessing.mean, std=own.preprocessing.std)
     given = Classifier.from_module(module, own.classes, pixels)
-    run = adapt(shapes / "target", out=tmp_path / "run", from_model=given, quiet=True)
+    run = adapt(target, out=tmp_path / "run", from_model=given, quiet=True)
     files = sorted(shapes.glob("test/*/*"))
     torch.testing.assert_close(run.baseline.probabilities(files), given.probabilities(files))
     assert (

@@ -24,8 +24,10 @@ UNPROVEN = "unproven"
 _TINY, _WEIGHED_IMAGES, _BALANCING_ROUNDS = 1e-6, 2000, 50
 _ENOUGH_LABELS, _SAME_SHARES_WITHIN = 10, 0.1
 _NAMES, _NAMES_BY_CHANCE = 12.0, 0.5
-_STEADIER_BY_CHANCE = 0.6
+_STEADIER_BY_CHANCE = 0.7
 """With two classes. Like the names' chance, it falls with the root of the number of borders."""
+_STRAY_LINKS = 0.05
+"""The share of neighbours that even the right labels part."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
     # A bias for a new look cannot be told from a common class. But a model that parts images which
     # look alike is wrong on one of them, so it is overruled only by answers that part far fewer.
     before, after = (_parted(x, graph) for x in (said, solution.head(features).argmax(1)))
-    overruled = after < before * (1 - _STEADIER_BY_CHANCE / (classes - 1) ** 0.5)
+    by_chance = _STEADIER_BY_CHANCE / (classes - 1) ** 0.5
+    overruled = after < (before + _STRAY_LINKS) * (1 - by_chance)
     if (shares := problem.shares) is not None:
         moved = (_shares(said, len(shares)) - shares).abs().sum() / 2
         overruled |= bool(moved > _SAME_SHARES_WITHIN or not shares.all())
@@ -108,7 +111,7 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
         nearest = (unit_blocks(problem.shots, problem.widths) @ rows.T).argmax(1)
         leads = (solution.head(problem.shots).argmax(1) == answers).int()
         leads -= (said[nearest] == answers).int()
-        if leads.sum() ** 2 > 2 * leads.abs().sum():  # The labels tell the two apart.
+        if leads.sum() ** 2 > 1.5 * leads.abs().sum():  # The labels tell the two apart.
             overruled = bool(leads.sum() > 0)
         own, labels = (own, votes) if overruled else (said, said)
         solution = taught(labels, problem)
