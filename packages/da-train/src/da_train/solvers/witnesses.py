@@ -87,7 +87,7 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
     features, classes, said = problem.target[: len(logits)], logits.shape[1], logits.argmax(1)
     rows = unit_blocks(features, problem.widths)
     graph = _graph(rows, align.config)
-    own, votes = _corrected(problem, rows, logits, graph)
+    own, labels = _corrected(problem, rows, logits, graph)
 
     def taught(labels: Tensor, problem: Problem) -> Solution:
         shares = problem.shares
@@ -96,7 +96,6 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
         stand_in = replace(problem, source=features, source_labels=labels, names=None)
         return replace(align.solve(replace(stand_in, shares=shares)), doubts={})
 
-    labels = votes
     solution = taught(labels, replace(problem, shots=None, shot_labels=None))
     # A bias for a new look cannot be told from a common class. But a model that parts images which
     # look alike is wrong on one of them, so it is overruled only by answers that part far fewer.
@@ -113,8 +112,11 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
         leads -= (said[nearest] == answers).int()
         if leads.sum() ** 2 > 1.5 * leads.abs().sum():  # The labels tell the two apart.
             overruled = bool(leads.sum() > 0)
-        own, labels = (own, votes) if overruled else (said, said)
-        solution = taught(labels, problem)
+        if not overruled:  # Then the model's class shares stand too.
+            own = labels = said
+            if shares is None:
+                shares = _shares(torch.cat([said, answers]), problem.num_classes)
+        solution = taught(labels, replace(problem, shares=shares))
         if len(answers) >= max(classes, _ENOUGH_LABELS):
             return solution
     elif not overruled:
