@@ -12,6 +12,14 @@ RIVAL_SETTINGS = SETTINGS | {"steps": 500}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
+# Each label's method, draws of shots, and settings.
+SWEEP: dict[str, tuple[str, int, dict[str, Any]]] = {
+    "source-only": ("source-only", 1, {}),
+    "fine-tune": ("fine-tune", 1, {}),
+    "fine-tune, normalised": ("fine-tune", 10, {"radius": 3.0}),
+    "ccsa": ("ccsa", 1, {}),
+    "dsne": ("dsne", 10, {}),
+}
 RIVAL_TASKS = ("M→MM", "M→S")
 SLIDES = {
     "ccsa": (78.3, 97.2, 95.7, 37.6, 94.6),
@@ -54,8 +62,10 @@ def rows() -> list[Row]:
     ]
     for column, shots in zip(SWEEP_TASKS, SWEEP_SHOTS, strict=True):
         data = partial(digits, task="M→U", shots=shots, sizes={"M": 2000})
-        methods = ("source-only", "fine-tune", "ccsa", "dsne")
-        found += [Row(method, column, method, data, 1, SWEEP_SETTINGS) for method in methods]
+        found += [
+            Row(label, column, method, data, draws, SWEEP_SETTINGS | settings)
+            for label, (method, draws, settings) in SWEEP.items()
+        ]
     for task in RIVAL_TASKS:
         for label in RIVALS:
             data = partial(digits, task=task, shots=7 if "shots" in label else 0)
@@ -93,11 +103,15 @@ def paper_schedule(row: Row) -> dict[str, Any]:
 
 def tables(results: Results) -> dict[str, str]:
     gains = ["dsne − fine-tune", *(results.gain("dsne", "fine-tune", t) for t in DIGIT_TASKS)]
+    over = ["dsne − fine-tune, normalised"]
+    over += [results.gain("dsne", "fine-tune, normalised", task) for task in SWEEP_TASKS]
+    over.append(results.gain("dsne", "fine-tune, normalised", *SWEEP_TASKS))
     sweep = {"dsne": (92.9, 93.6, 95.1, 96.1)}
     return {
         "slides": results.grid([label for label, *_ in MAIN], DIGIT_TASKS, SLIDES),
         "gain": markdown(["", *DIGIT_TASKS], [gains]),
-        "shots": results.grid(("source-only", "fine-tune", "ccsa", "dsne"), SWEEP_TASKS, sweep),
+        "shots": results.grid(SWEEP, SWEEP_TASKS, sweep),
+        "shots-gain": markdown(["", *SWEEP_TASKS, "Mean"], [over]),
         "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
         "ensembling": results.grid(ENSEMBLING, ["U→M"], {"self-ensembling": [99.5]}),
     }

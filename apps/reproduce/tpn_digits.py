@@ -81,8 +81,8 @@ def rows_of(task: str) -> list[Row]:
     rows = [
         Row("tpn", task, "tpn", data, 3, settings, task != "S→M", each_prototype_set),
         Row("source-only", task, "source-only", data, 3, settings),
-        Row("tpn, no augmentation", task, "tpn", data, seeds, plain),
-        Row("source-only, no augmentation", task, "source-only", data, seeds, plain),
+        Row("tpn, no augmentation", task, "tpn", data, 3, plain),
+        Row("source-only, no augmentation", task, "source-only", data, 3, plain),
         Row(
             "train on target",
             task,
