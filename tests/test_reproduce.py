@@ -3,9 +3,12 @@
 import importlib
 import json
 from pathlib import Path
+from statistics import mean
 
 import pytest
 
+from da_adapt import adapt
+from da_adapt.cli.demo import demo_domains
 from da_adapt.settings.request import Request
 from da_data import fingerprinted, load_domain
 from provenance import meaning
@@ -117,3 +120,11 @@ def test_the_default_still_adapts_mnist_to_mnist_m(real_data, tmp_path):
     (row,) = (row for row in study.rows if (row.task, row.label) == ("M→MM", "auto"))
     metrics = study.run(row, 0, tmp_path, Catalogue(real_data), quiet=True)[0].metrics
     assert metrics["accuracy"] > max(0.91, metrics["baseline_accuracy"] + 0.15)
+
+
+@pytest.mark.slow
+def test_the_demo_reaches_92_and_gains_20_points_over_three_seeds(tmp_path):
+    source, target, test = demo_domains()
+    runs = [adapt(source, target, tmp_path / str(n), test=test, seed=n).metrics for n in range(3)]
+    before, after = (mean(run[key] for run in runs) for key in ("baseline_accuracy", "accuracy"))
+    assert after >= max(0.92, before + 0.2)
