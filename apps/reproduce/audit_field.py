@@ -1,4 +1,4 @@
-"""Simulated audits on the field suite: the tables of docs/labelling.md.
+"""Simulated audits on the field suite: the tables of docs/measurements.md.
 
 python apps/reproduce/audit_field.py DATA_FOLDER
 """

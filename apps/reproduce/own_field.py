@@ -1,4 +1,4 @@
-"""Starting from a model, several sources, drift and distillation: see docs/own-model.md.
+"""Starting from a model, several sources, drift and distillation: see docs/measurements.md.
 
 python apps/reproduce/own_field.py --data DATA_FOLDER
 """

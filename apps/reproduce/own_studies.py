@@ -1,4 +1,4 @@
-"""The measurements behind docs/own-model.md and docs/drift.md. Shares are in percent."""
+"""The measurements behind docs/measurements.md. Shares are in percent."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The figures that docs/own-model.md, docs/drift.md and docs/labelling.md rest on."""
+"""The figures that docs/measurements.md rests on."""
 
 from functools import cache
 from statistics import mean

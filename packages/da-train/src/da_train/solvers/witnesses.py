@@ -1,6 +1,6 @@
 """`align` with several sources, or with a model's opinion in place of a source.
 
-Either way one source is made first. docs/own-model.md gives the reasons and the results.
+Either way one source is made first. docs/own-model.md and docs/adapting.md give the reasons.
 """
 
 from dataclasses import dataclass, replace
