@@ -20,7 +20,7 @@ PICTURES = Path(__file__).parents[2] / "docs" / "pictures"
 def keep(page: Page, name: str, height: int) -> None:
     page.set_viewport_size({"width": 900, "height": height})
     with Image.open(io.BytesIO(page.screenshot())) as picture:
-        small = picture.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+        small = picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
         small.save(PICTURES / f"{name}.png", optimize=True)
 
 
@@ -38,7 +38,7 @@ def main() -> None:
         sitting.aim(None, served=True)
         with serving(Site(sitting)) as address:
             page.goto(address, wait_until="networkidle")
-            keep(page, "labelling", 560)
+            keep(page, "labelling", 522)
 
 
 if __name__ == "__main__":

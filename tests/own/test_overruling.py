@@ -9,7 +9,7 @@ import torch
 from da_train.solvers import Align
 from da_train.solvers.witnesses import UNPROVEN, Witnesses, solve_with
 from drawing import draw_folder
-from evidence.labeller import answer, metrics
+from evidence.labeller import answer, give, metrics, questions
 from solvers.clouds import Clouds
 
 UNEVEN = {"one class": [200, 0, 0, 0, 0], "two of five": [100, 0, 0, 60, 0]}
@@ -54,5 +54,8 @@ def test_a_run_keeps_such_a_model_and_every_command_takes_it(da, timm_model, tmp
     assert da("distil", run, "--into", "lenet", "--steps", 2, "--out", tmp_path / "small")[0] == 0
     answer(da, "audit", run, "--images", 10)
     assert metrics(run)["audit"]["accuracy"] == 1
+    (path, _), *_ = questions(da, "label", run)
+    assert give(da, "label", run, [(path, "none of these")])[0] == 0
+    assert metrics(run)["handed_over_baseline"]
     answer(da, "label", run, "--images", 3)
     assert da("predict", run, target)[1].count(",ring,") >= 36

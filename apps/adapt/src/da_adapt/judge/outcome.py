@@ -62,8 +62,8 @@ def judge(run: SavedRun, seconds: float) -> Outcome:
     chosen = run.candidates[selection["chosen"]]
     comparisons, warnings = compare(run, chosen), rows[chosen.name]["warnings"]
     # A method that was asked for by name is delivered as it is.
-    doubted = bool(warnings) or UNPROVEN in chosen.notes["doubts"]
-    handed_over = chosen.method == AUTO and doubted and not run.taught
+    doubted = (bool(warnings) and not run.taught) or UNPROVEN in chosen.notes["doubts"]
+    handed_over = chosen.method == AUTO and doubted
     baseline = run.candidates[chosen.baseline].method if chosen.baseline else None
     shipped = run.candidates[chosen.baseline] if handed_over and chosen.baseline else chosen
     labels = Labels.load(run.path)

@@ -1,0 +1,8 @@
+from own_field import HERE, RECORD
+from own_tables import tables
+
+
+def test_the_docs_show_the_recorded_figures():
+    page = (HERE.parents[1] / "docs" / "measurements.md").read_text(encoding="utf-8")
+    for name, table in tables({k: line["measures"] for k, line in RECORD.read().items()}).items():
+        assert f"<!-- table: own_field/{name} -->\n{table}\n<!-- end -->" in page
