@@ -108,8 +108,9 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
 
     if problem.shots is not None and (answers := problem.shot_labels) is not None:
         nearest = (unit_blocks(problem.shots, problem.widths) @ rows.T).argmax(1)
-        leads = (solution.head(problem.shots).argmax(1) == answers).int()
-        leads -= (said[nearest] == answers).int()
+        right = (said[nearest] == answers).int()
+        leads = (solution.head(problem.shots).argmax(1) == answers).int() - right
+        overruled |= bool(2 * right.sum() < len(right))
         if leads.sum() ** 2 > 1.5 * leads.abs().sum():  # The labels tell the two apart.
             overruled = bool(leads.sum() > 0)
         if not overruled:  # Then the model's class shares stand too.
