@@ -45,6 +45,9 @@ def readers_folder(shapes, tmp_path_factory):
 def test_the_examples_run(page, readers_folder, da, tmp_path, monkeypatch):
     defaults = recipes.defaults
     monkeypatch.setattr(recipes, "defaults", lambda *about: {**defaults(*about), "steps": 8})
+    monkeypatch.setattr(
+        importlib.import_module("da_adapt.ship.distil"), "usual_steps", lambda *_: 8
+    )
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "folder"))
     names = {"__name__": __name__}
     for language, code in examples(page):

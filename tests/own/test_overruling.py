@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from da_train.solvers import Align
+from da_train.solvers import Align, Problem
 from da_train.solvers.witnesses import UNPROVEN, Witnesses, solve_with
 from drawing import draw_folder
 from evidence.labeller import answer, give, metrics, questions
@@ -59,3 +59,13 @@ def test_a_run_keeps_such_a_model_and_every_command_takes_it(da, timm_model, tmp
     assert metrics(run)["handed_over_baseline"]
     answer(da, "label", run, "--images", 3)
     assert da("predict", run, target)[1].count(",ring,") >= 36
+
+
+@pytest.mark.parametrize("images", [1, 2, 30])
+def test_a_tiny_target_and_a_class_that_the_model_lacks(images):
+    rows, labels = Clouds(noise=0.3).draw("target", [images, 0, 0, 0, 3])
+    problem = Problem(rows[:0], labels[:0], 5, rows, rows[-2:], labels[-2:])
+    opinions = torch.tensor([3.0, 0, 0, 0]).expand(len(rows), 4)
+    found = solve_with(Align(), problem, Witnesses(opinions=opinions))[0].head(rows)
+    assert found.isfinite().all()
+    assert found.argmax(1)[[0, -1]].tolist() == [0, 4]

@@ -122,10 +122,10 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
             return solution
     elif not overruled:
         doubt = (
-            f"The given model may suit these images as it is: it parts {before:.0%} of those that "
-            f"look alike, and the adapted model {after:.0%}, which proves no gain. Labels can "
-            "settle it, and so can the target's class shares, given with --shares."
-        )
+            f"The given model may suit these images as it is. It gives two answers to {before:.0%} "
+            f"of the pairs that look alike, and the adapted model to {after:.0%}, which shows no "
+            "gain. Labels can settle it."
+        ) + " So can the target's class shares, given with --shares." * (shares is None)
         solution = replace(solution, doubts={UNPROVEN: doubt})
 
     # `align` takes its source's labels to be right, so it is too sure. Go by the witnesses' assent.
