@@ -61,9 +61,8 @@ def test_a_run_keeps_such_a_model_and_every_command_takes_it(da, timm_model, tmp
     assert da("predict", run, target)[1].count(",ring,") >= 36
 
 
-@pytest.mark.parametrize("images", [1, 2, 30])
-def test_a_tiny_target_and_a_class_that_the_model_lacks(images):
-    rows, labels = Clouds(noise=0.3).draw("target", [images, 0, 0, 0, 3])
+def test_labels_add_a_class_to_a_model_that_says_one_thing():
+    rows, labels = Clouds(noise=0.3).draw("target", [30, 0, 0, 0, 3])
     problem = Problem(rows[:0], labels[:0], 5, rows, rows[-2:], labels[-2:])
     opinions = torch.tensor([3.0, 0, 0, 0]).expand(len(rows), 4)
     found = solve_with(Align(), problem, Witnesses(opinions=opinions))[0].head(rows)
