@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from da_adapt.cli.memory import keep_freed_memory
-from da_adapt.cli.threads import respect_cpu_quota
+from da_adapt.cli.memory import import_for_good, keep_freed_memory
+from da_adapt.cli.threads import let_waiting_threads_sleep, respect_cpu_quota
 
 _DATA = "a folder, an image list, a CSV, JSON or Parquet file, a Hub data set id or a benchmark"
 _MODEL = "a folder or a Hub id: one of our models, or a timm or transformers classifier"
@@ -26,8 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def command() -> int | None:
         from da_adapt.cli import commands
 
+        if "torch" not in sys.modules:
+            let_waiting_threads_sleep()
+            import_for_good("torch")
         respect_cpu_quota()
-        if options.command in ("adapt", "demo", "distil"):
+        if options.command in ("adapt", "demo", "distil", "drift", "evaluate", "predict"):
             keep_freed_memory()
         status: int | None = getattr(commands, options.command)(options)
         return status

@@ -1,11 +1,23 @@
-"""Reusing memory between steps on a CPU."""
+"""Spending less time on memory."""
 
 import ctypes
+import gc
 import platform
 from functools import cache
+from importlib import import_module
 
 # The parameters' numbers in glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def import_for_good(module: str) -> None:
+    """Its objects last as long as the process, so the collector need never look through them."""
+    gc.disable()
+    try:
+        import_module(module)
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 @cache

@@ -1,6 +1,17 @@
-"""No more threads than the process may keep busy."""
+"""Threads on a machine that is shared."""
 
 import os
+
+_SPINS = 3000
+
+
+def let_waiting_threads_sleep() -> None:
+    """Before torch is imported. Its threads wait for each other by spinning for milliseconds.
+
+    Where a core is busy, that takes the time of the very thread that they are waiting for.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS))
 
 
 def respect_cpu_quota() -> None:
