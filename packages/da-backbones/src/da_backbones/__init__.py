@@ -1,12 +1,7 @@
 """Encoders, heads and a self-contained image classifier."""
 
 from da_backbones.arrays import Pictures, as_source
-from da_backbones.classifier import (
-    Classifier,
-    Prediction,
-    inference_batch_size,
-    predicts_in_bfloat16,
-)
+from da_backbones.classifier import Classifier, Prediction
 from da_backbones.devices import Device, exact_arithmetic, find_device
 from da_backbones.encoder import Architecture, Encoder
 from da_backbones.errors import ImageError, ModelError
@@ -42,6 +37,13 @@ from da_backbones.registry import (
     class_name_features,
     default_preprocessing,
 )
+from da_backbones.routes import (
+    Arithmetic,
+    Route,
+    fastest,
+    inference_batch_size,
+    predicts_in_bfloat16,
+)
 from da_backbones.small import SMALL_NETWORKS
 from da_backbones.storage import FORMAT_VERSION
 
@@ -54,6 +56,7 @@ __all__ = [
     "MAX_PIXELS",
     "SMALL_NETWORKS",
     "Architecture",
+    "Arithmetic",
     "Backbone",
     "Classifier",
     "Device",
@@ -71,6 +74,7 @@ __all__ = [
     "Preprocessing",
     "PrototypeHead",
     "PrototypeSet",
+    "Route",
     "ValueRange",
     "as_source",
     "backbone_named",
@@ -80,6 +84,7 @@ __all__ = [
     "default_preprocessing",
     "download_notice",
     "exact_arithmetic",
+    "fastest",
     "find_device",
     "inference_batch_size",
     "last_blocks",

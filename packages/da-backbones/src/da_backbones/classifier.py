@@ -21,12 +21,10 @@ from da_backbones.errors import ImageError, ModelError
 from da_backbones.familiarity import Familiarity
 from da_backbones.heads import Head, empty_head
 from da_backbones.images import ImageSource
-from da_backbones.precision import Precision, uses_bfloat16
+from da_backbones.precision import Precision
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.registry import CUSTOM
-from da_backbones.small import SMALL_NETWORKS
-
-_PIXELS_A_BATCH = 8 * 224 * 224
+from da_backbones.routes import Route
 
 type View = Callable[[Tensor], Tensor]
 """From uint8 images [n, channels, size, size] to floats in [0, 1]."""
@@ -165,8 +163,8 @@ class Classifier(nn.Module):
         views: Sequence[View] = (),
     ) -> Iterator[tuple[int, Tensor, float | None]]:
         """As `stream`, with each image's `unfamiliar` score, if the model has a `familiarity`."""
-        batch_size = inference_batch_size(self.preprocessing, self.device)
-        numbered = enumerate(images)
+        route = Route(self.encoder, precision)
+        batch_size, numbered = route.batch_size, enumerate(images)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
 
             def read_ahead() -> Iterator[list[tuple[int, NDArray[np.uint8] | ImageError]]]:
@@ -189,7 +187,7 @@ class Classifier(nn.Module):
                         on_error(position, pixels)
                 if readable:
                     stacked = torch.from_numpy(np.stack(list(readable.values())))
-                    yield from zip(readable, *self._score(stacked, precision, views), strict=True)
+                    yield from zip(readable, *self._score(stacked, route, views), strict=True)
 
     @torch.no_grad()
     def assess_features(self, features: Tensor) -> tuple[Tensor, list[float | None]]:
@@ -216,29 +214,15 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def _score(
-        self, pixels: Tensor, precision: Precision, views: Sequence[View]
+        self, pixels: Tensor, route: Route, views: Sequence[View]
     ) -> tuple[Tensor, list[float | None]]:
         device = self.device
         pixels = pixels.to(device).permute(0, 3, 1, 2)
-        bfloat16 = predicts_in_bfloat16(self.encoder, precision, device)
         found: list[Tensor] = []
-        with exact_arithmetic(device):
+        with exact_arithmetic(device), torch.autocast(device.type, enabled=False):
             for images in chain([pixels / 255], (view(pixels) for view in views)):
-                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                    embeddings = self.encoder(images)
+                embeddings = self.encoder.embedding(route(images))
                 if not found:
                     unfamiliar = self._unfamiliar(embeddings)
                 found.append(self.head(embeddings).softmax(1))
         return torch.stack(found).mean(0).cpu(), unfamiliar
-
-
-def inference_batch_size(preprocessing: Preprocessing, device: torch.device) -> int:
-    """Small enough for a CPU's cache, or large enough to fill a GPU."""
-    on_cpu = min(256, max(1, _PIXELS_A_BATCH // preprocessing.size**2))
-    return on_cpu if device.type == "cpu" else 16 * on_cpu
-
-
-def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.device) -> bool:
-    """Under `auto`, only pretrained backbones trade exactness for speed: the others gain little."""
-    exact = encoder.architecture.backbone in (*SMALL_NETWORKS, CUSTOM)
-    return uses_bfloat16("fp32" if exact and precision == "auto" else precision, device)

@@ -35,6 +35,10 @@ class Backbone:
     """Settings that suit it. A method passes over those that it does not have."""
     embed_names: Callable[[Weights, Sequence[str]], Tensor | None] | None = None
     """From class names to rows in the space of its first block of features."""
+    fast: str | None = None
+    """The name of its `int8` form."""
+    int8: bool = False
+    """Whether the linear layers of its `blocks` run in int8, on a processor that can."""
 
     @property
     def pretrained(self) -> bool:
@@ -47,6 +51,17 @@ def _small(name: str, pixels: Preprocessing, weights: Weights | None) -> nn.Modu
     return SMALL_NETWORKS[name].build(pixels.channels, pixels.size)
 
 
+_SIGLIP = Backbone(
+    "siglip2",
+    Preprocessing(224, interpolation="bicubic"),
+    siglip.image_tower,
+    siglip.WEIGHTS,
+    # Its classes lie the same way in most domains, so a source model's scores deserve more
+    # belief, and its count is worth hearing.
+    presets={"method.doubt_below": 0.5, "method.sharpness": 2.0},
+    embed_names=siglip.embed_names,
+)
+
 BACKBONES: dict[str, Backbone] = {
     name: Backbone(
         name,
@@ -56,16 +71,9 @@ BACKBONES: dict[str, Backbone] = {
     )
     for name, network in SMALL_NETWORKS.items()
 } | {
-    "siglip2": Backbone(
-        "siglip2",
-        Preprocessing(224, interpolation="bicubic"),
-        siglip.image_tower,
-        siglip.WEIGHTS,
-        # Its classes lie the same way in most domains, so a source model's scores deserve more
-        # belief, and its count is worth hearing.
-        presets={"method.doubt_below": 0.5, "method.sharpness": 2.0},
-        embed_names=siglip.embed_names,
-    ),
+    "siglip2": replace(_SIGLIP, fast="siglip2-int8"),
+    # It has a name of its own, so that a model predicts in the arithmetic that it was fitted in.
+    "siglip2-int8": replace(_SIGLIP, name="siglip2-int8", int8=True),
 }
 
 

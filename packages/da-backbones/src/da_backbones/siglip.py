@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm, normalize
 
+from da_backbones.errors import ModelError
 from da_backbones.preprocessing import Preprocessing
 from da_backbones.pretrained import Weights
+from da_backbones.vision_transformer import PATCH, VisionTransformer
 
 WEIGHTS = Weights(
     "timm/ViT-B-16-SigLIP2", ("open_clip_model.safetensors", "tokenizer.json"), "apache-2.0", 1535
@@ -27,16 +29,18 @@ _TORCH_NAMES = {
 
 
 def image_tower(pixels: Preprocessing, weights: Weights | None) -> nn.Module:
-    import timm
-    from timm.models.vision_transformer import checkpoint_filter_fn
-
-    # Random weights would take longer to draw than the real ones take to read.
-    with torch.device("meta"):
-        tower = timm.create_model("vit_base_patch16_siglip_224.v2_webli", img_size=pixels.size)
+    if pixels.size < PATCH:
+        raise ModelError(f"SigLIP 2 needs an image size of {PATCH} or more")
+    tower = VisionTransformer(pixels.size)
     if weights is None:
-        return tower.to_empty(device="cpu")
-    resized = checkpoint_filter_fn(weights.tensors("visual.trunk."), tower)  # type: ignore[arg-type]
-    tower.load_state_dict(resized, assign=True)
+        return tower
+    tensors = weights.tensors("visual.trunk.")
+    if tensors["pos_embed"].shape != tower.pos_embed.shape:
+        from timm.layers.pos_embed import resample_abs_pos_embed  # Slow to import.
+
+        grid = [pixels.size // PATCH] * 2
+        tensors["pos_embed"] = resample_abs_pos_embed(tensors["pos_embed"], grid, None, 0)
+    tower.load_state_dict(tensors, assign=True)
     return tower
 
 

@@ -4,7 +4,7 @@ from da_train.checkpoint import History
 from da_train.context import Context
 from da_train.engine import BatchSource, Trainer
 from da_train.errors import Interrupted, TrainingError
-from da_train.inference import sweep
+from da_train.inference import streamed_sweep, sweep
 from da_train.method import (
     Batch,
     Method,
@@ -49,6 +49,7 @@ __all__ = [
     "View",
     "method_named",
     "progress_bar",
+    "streamed_sweep",
     "sweep",
     "tracking",
 ]

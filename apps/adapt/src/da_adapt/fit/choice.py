@@ -18,7 +18,7 @@ from da_adapt.fit.plan import Planner
 from da_adapt.fit.training import build_method
 from da_adapt.read.inputs import Inputs
 from da_adapt.settings.request import AUTO, SOLVED_BASELINE, Algorithm, Request, behind
-from da_backbones import DEFAULT_BACKBONE, ModelError
+from da_backbones import DEFAULT_BACKBONE, ModelError, fastest
 from da_data import draw_shots, sample
 from da_train import Trainer
 from da_train.solvers import held_out_accuracy
@@ -59,15 +59,19 @@ class Score(NamedTuple):
 
 def choose_network(planner: Planner, feeds: Feeds) -> Choice:
     request = planner.request
+    depth = request.given.get("training.depth", request.given.get("depth"))
+    pretrained = DEFAULT_BACKBONE
+    if depth in (None, "adapter"):  # Training a backbone takes floating point.
+        pretrained = fastest(pretrained, request.computation.precision, feeds.runtime.device)
     named = [Algorithm.named(method) for method in request.methods if method != AUTO]
     if planner.inputs.source is None:
-        return Choice(DEFAULT_BACKBONE, "Without source images, only pretrained features serve.")
+        return Choice(pretrained, "Without source images, only pretrained features serve.")
     if solvers := [algorithm.name for algorithm in named if not algorithm.trains]:
-        return Choice(DEFAULT_BACKBONE, f"{solvers[0]} works on pretrained features.")
+        return Choice(pretrained, f"{solvers[0]} works on pretrained features.")
     if not planner.look.small:
-        return Choice(DEFAULT_BACKBONE, "A small network would lose most of these images' pixels.")
-    if request.given.get("training.depth", request.given.get("depth", "all")) != "all":
-        return Choice(DEFAULT_BACKBONE, "Only a pretrained network can be partly frozen.")
+        return Choice(pretrained, "A small network would lose most of these images' pixels.")
+    if depth not in (None, "all"):
+        return Choice(pretrained, "Only a pretrained network can be partly frozen.")
 
     small = _PAPERS  # The methods from papers keep the network that they are compared on.
     if any("shots" in a.uses for method in request.methods for a in behind(method)):
@@ -80,13 +84,13 @@ def choose_network(planner: Planner, feeds: Feeds) -> Choice:
     if settled:
         return Choice(small, f"{found}.")
     try:
-        rival = _weigh_pretrained(planner, feeds)
+        rival = _weigh_pretrained(planner, feeds, pretrained)
     except ModelError as error:
         doubt = f"A pretrained network may do far better, but could not be tried: {error}"
         return Choice(small, f"{found}.", {"network": doubt})
     # Pretrained features lose less in a new domain, above all less than a half-trained network.
     needed = 2 if score.learnt(len(planner.inputs.classes)) else 4
-    winner = small if score.lead_over(rival) > needed else DEFAULT_BACKBONE
+    winner = small if score.lead_over(rival) > needed else pretrained
     return Choice(winner, f"{found}, and pretrained features {rival.accuracy:.0%}.")
 
 
@@ -137,10 +141,10 @@ def _in_use(labels: Tensor) -> float:
     return float(torch.special.entr(labels.bincount() / len(labels)).sum().exp())
 
 
-def _weigh_pretrained(planner: Planner, feeds: Feeds) -> Score:
+def _weigh_pretrained(planner: Planner, feeds: Feeds, backbone: str) -> Score:
     """Its features are cached, so they are not wasted if it wins."""
     source = planner.inputs.required_source()
-    settings = planner.settings(SOLVED_BASELINE, Algorithm.named(SOLVED_BASELINE), DEFAULT_BACKBONE)
+    settings = planner.settings(SOLVED_BASELINE, Algorithm.named(SOLVED_BASELINE), backbone)
     drawn = draw_shots(source, max(_HELD_OUT_ONE_IN, _WEIGHED_IMAGES // len(source.classes)), 0)
     feed = feeds.feed(settings, feeds.readable([settings], Inputs(drawn)))
     labels = feed.labels["source"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from da_adapt.fit.candidates import Fitter
 from da_adapt.fit.choice import Choice
 from da_adapt.fit.estimate import estimate_seconds, in_words
+from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.plan import Planned, Planner
 from da_adapt.run.folder import RECORD
 from da_adapt.settings.request import AUTO, AUTO_SOLVED
@@ -27,9 +28,15 @@ def plan_lines(
     yield (
         f"time:     about {in_words(estimate_seconds(left, fitter.feeds, fitter.inputs))} "
         f"on {runtime.processes} × {runtime.device.type} "
-        f"in {'bfloat16' if runtime.bfloat16 else 'float32'}"
+        f"in {' and '.join(dict.fromkeys(_arithmetic(one, fitter.feeds) for one in planned))}"
     )
     yield f"settings: all are in {fitter.folder.path / RECORD}; change any with --set"
+
+
+def _arithmetic(one: Planned, feeds: Feeds) -> str:
+    if one.settings.frozen:
+        return feeds.extractor(one.settings).route.arithmetic
+    return "bfloat16" if feeds.runtime.bfloat16 else "float32"
 
 
 def _depth(one: Planned) -> str:

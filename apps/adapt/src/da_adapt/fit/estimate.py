@@ -10,7 +10,7 @@ from torch import nn
 from da_adapt.fit.feeds import Feeds
 from da_adapt.fit.plan import Planned
 from da_adapt.read.inputs import Inputs
-from da_backbones import Encoder, Precision, inference_batch_size, predicts_in_bfloat16
+from da_backbones import Encoder, Precision, Route
 from da_train import Runtime
 
 # Losses, augmentation and the optimiser, beside the network's own time.
@@ -22,9 +22,7 @@ def estimate_seconds(planned: Sequence[Planned], feeds: Feeds, inputs: Inputs) -
     frozen = {feeds.extractor(one.settings) for one in planned if one.settings.frozen}
     for extractor in frozen:
         if uncached := {d.digests[i] for _, d in inputs for i in extractor.missing(d)}:
-            images, features = _blank(extractor.encoder, runtime), extractor.encoder.features
-            with torch.no_grad():
-                each = _time(features, images, runtime, lambda total: None)
+            each = _seconds_on(extractor.route, extractor.encoder, runtime)
             seconds += each * len(uncached) / runtime.processes
     views = {role for role, _ in inputs} | ({"target_strong"} if inputs.target else set())
     for one in planned:
@@ -45,15 +43,11 @@ def estimate_seconds(planned: Sequence[Planned], feeds: Feeds, inputs: Inputs) -
     return seconds
 
 
-@torch.no_grad()
 def seconds_an_image(encoder: Encoder, runtime: Runtime, precision: Precision) -> float:
     """Of the network alone, in batches as it predicts. It is left on the device."""
     runtime.place(encoder)
-    pixels, device = encoder.preprocessing, runtime.device
-    count = inference_batch_size(pixels, device)
-    images = torch.zeros(count, pixels.channels, pixels.size, pixels.size, device=device)
-    exact = not predicts_in_bfloat16(encoder, precision, device)
-    return _time(encoder, images, Runtime("fp32", device) if exact else runtime, lambda _: None)
+    route = Route(encoder, precision)
+    return _seconds_on(route, encoder, runtime, route.batch_size)
 
 
 def in_words(seconds: float) -> str:
@@ -62,9 +56,16 @@ def in_words(seconds: float) -> str:
     return f"{round(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
 
 
-def _blank(encoder: Encoder, runtime: Runtime) -> torch.Tensor:
+def _seconds_on(route: Route, encoder: Encoder, runtime: Runtime, count: int = 0) -> float:
+    if route.arithmetic == "int8":
+        count = count or torch.get_num_threads()
+    images = _blank(encoder, runtime, count)
+    return _time(route, images, Runtime("fp32", runtime.device), lambda _: None)
+
+
+def _blank(encoder: Encoder, runtime: Runtime, count: int = 0) -> torch.Tensor:
     size, channels = encoder.preprocessing.size, encoder.preprocessing.channels
-    count = 64 if size <= 64 or runtime.device.type != "cpu" else 2
+    count = count or (64 if size <= 64 or runtime.device.type != "cpu" else 2)
     return torch.zeros(count, channels, size, size, device=runtime.device)
 
 

@@ -3,11 +3,13 @@
 import hashlib
 import inspect
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Never
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -18,17 +20,20 @@ from da_backbones import (
     Backbone,
     Encoder,
     Precision,
+    Preprocessing,
+    Route,
     class_name_features,
-    inference_batch_size,
-    predicts_in_bfloat16,
+    verify,
     weights_hash,
 )
 from da_backbones.registry import registered
-from da_data import DiskPool, Domain, FeatureCache, as_input
-from da_train import Runtime, progress_bar, sweep
+from da_data import DiskPool, Domain, FeatureCache, as_input, readable
+from da_data.reading import file_digest
+from da_train import Runtime, progress_bar, streamed_sweep
 
 _BATCHES_BETWEEN_WRITES = 16
 _ROWS_A_READ = 4096
+_DECODED_BYTES = 512 * 2**20
 
 
 class FeatureExtractor:
@@ -36,11 +41,13 @@ class FeatureExtractor:
     so no key is safe, and its features last only for the run."""
 
     def __init__(
-        self, encoder: Encoder, backbone: Backbone | None, runtime: Runtime, bfloat16: bool
+        self, encoder: Encoder, backbone: Backbone | None, runtime: Runtime, precision: Precision
     ):
         self.encoder, self.backbone = encoder, backbone
-        self.runtime, self.bfloat16 = runtime, bfloat16
-        self.batch_size = inference_batch_size(encoder.preprocessing, runtime.device)
+        self.runtime, self.route = runtime, Route(encoder, precision)
+        # Processes take their batches together, though they may have different numbers of cores.
+        self.batch_size = runtime.on_main(lambda: self.route.batch_size)
+        self._decoded: dict[tuple[Preprocessing, bytes], NDArray[np.uint8]] = {}
 
     @cached_property
     def weights(self) -> str:
@@ -52,6 +59,23 @@ class FeatureExtractor:
             return list(range(len(domain)))
         cache = self._cache_of(domain)
         return self.runtime.on_main(lambda: cache.missing(domain.digests))
+
+    def readable(self, domain: Domain, indices: Sequence[int]) -> Domain:
+        """Leave out the images, among `indices`, that cannot be decoded.
+
+        Checking a large file costs nearly as much as decoding it, so its pixels are kept for later.
+        """
+        pixels = reader(self.encoder.preprocessing, domain)
+        size = pixels.size**2 * pixels.channels
+
+        def check(image: str | bytes) -> None:
+            content = image if isinstance(image, bytes) else Path(image).read_bytes()
+            if len(content) > size and len(self._decoded) * size < _DECODED_BYTES:
+                self._decoded[pixels, file_digest(content)] = pixels(content)
+            else:
+                verify(content, domain.value_range)
+
+        return readable(domain, check, indices)
 
     def features(self, domain: Domain, label: str | None) -> Tensor:
         missing, runtime = self.missing(domain), self.runtime
@@ -91,19 +115,24 @@ class FeatureExtractor:
         return torch.from_numpy(np.stack([found[digest] for digest in digests]))
 
     def _compute(self, domain: Domain, bar: tqdm[Never]) -> Tensor:
-        pool = DiskPool(domain, reader(self.encoder.preprocessing, domain))
+        pool = DiskPool(domain, partial(self._pixels, reader(self.encoder.preprocessing, domain)))
         end = bar.n + len(domain)
 
-        def take(positions: Tensor) -> Tensor:
-            bar.update(min(len(positions) * self.runtime.processes, end - bar.n))
-            return as_input(pool.take(positions).to(self.runtime.device))
+        def features(pixels: Tensor) -> Tensor:
+            rows: Tensor = self.route(as_input(pixels))
+            bar.update(min(len(rows) * self.runtime.processes, end - bar.n))
+            return rows
 
-        features = self.encoder.features
-        return sweep(self.runtime, features, take, len(domain), self.batch_size, self.bfloat16)
+        self.route.eval()
+        return streamed_sweep(self.runtime, features, pool.take, len(domain), self.batch_size)
+
+    def _pixels(self, pixels: Preprocessing, image: str | bytes) -> NDArray[np.uint8]:
+        kept = self._decoded.pop((pixels, file_digest(image)), None) if self._decoded else None
+        return pixels(image) if kept is None else kept
 
     def _cache_of(self, domain: Domain) -> FeatureCache:
         pixels = reader(self.encoder.preprocessing, domain)
-        return image_cache(self.encoder, self.weights, pixels, self.bfloat16, self.runtime.device)
+        return image_cache(self.encoder, self.weights, pixels, self.route.arithmetic)
 
 
 def extractor_of(
@@ -113,5 +142,4 @@ def extractor_of(
     name = encoder.architecture.backbone
     entry = registered(name) if cached and name != CUSTOM else None
     runtime.place(encoder)
-    bfloat16 = predicts_in_bfloat16(encoder, precision, runtime.device)
-    return FeatureExtractor(encoder, entry, runtime, bfloat16)
+    return FeatureExtractor(encoder, entry, runtime, precision)

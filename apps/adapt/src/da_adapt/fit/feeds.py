@@ -79,7 +79,7 @@ class Feeds:
             bare = Architecture(network.backbone, None, instance_norm=network.instance_norm)
             encoder = self._build(settings, bare)
             self._extractors[key] = FeatureExtractor(
-                encoder, _entry(settings), self.runtime, self._in_bfloat16(encoder, settings)
+                encoder, _entry(settings), self.runtime, settings.computation.precision
             )
         return self._extractors[key]
 
@@ -101,7 +101,8 @@ class Feeds:
     ) -> Feed:
         encoder, device = self.encoder(settings), self.runtime.device
         pools = {role: self._pool(settings, role, domain) for role, domain in inputs}
-        bfloat16 = not settings.frozen and self._in_bfloat16(encoder, settings)
+        precision = settings.computation.precision
+        bfloat16 = not settings.frozen and predicts_in_bfloat16(encoder, precision, device)
         size = inference_batch_size(encoder.preprocessing, device)
         size = _FEATURES_A_BATCH if settings.frozen else size
         return Feed(inputs, pools, settings, shares, self.runtime, bfloat16, size)
@@ -125,7 +126,8 @@ class Feeds:
             cached = settings.frozen
             unseen = self.extractor(settings).missing(domain) if cached else range(len(domain))
             unseen = [index for index in unseen if domain.digests[index] not in self._verified]
-            domain = readable_images(domain, unseen)
+            check = self.extractor(settings).readable if cached else readable_images
+            domain = check(domain, unseen)
         elif (pixels, domain.digests) not in self.memo:
             domain, decoded = decode_all(domain, pixels)
             self.memo[pixels, domain.digests] = decoded
@@ -149,9 +151,6 @@ class Feeds:
                 parameter.requires_grad_(True)
         self.runtime.place(encoder)
         return encoder
-
-    def _in_bfloat16(self, encoder: Encoder, settings: Settings) -> bool:
-        return predicts_in_bfloat16(encoder, settings.computation.precision, self.runtime.device)
 
 
 @contextmanager

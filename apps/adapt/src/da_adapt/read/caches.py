@@ -4,18 +4,17 @@ import hashlib
 from dataclasses import asdict
 from importlib.metadata import version
 
-import torch
-
-from da_backbones import DECODER_VERSION, Encoder, Preprocessing
+from da_backbones import DECODER_VERSION, Arithmetic, Encoder, Preprocessing
 from da_data import FeatureCache
 
 
 def image_cache(
-    encoder: Encoder, weights: str, pixels: Preprocessing, bfloat16: bool, device: torch.device
+    encoder: Encoder, weights: str, pixels: Preprocessing, arithmetic: Arithmetic
 ) -> FeatureCache:
     """`weights` is the `weights_hash` of the encoder's `features`."""
-    normalised = encoder.architecture.instance_norm
-    particulars = asdict(pixels), normalised, bfloat16, device.type, DECODER_VERSION
+    normalised, device = encoder.architecture.instance_norm, encoder.features.mean.device
+    rounding = {"float32": False, "bfloat16": True}.get(arithmetic, arithmetic)
+    particulars = asdict(pixels), normalised, rounding, device.type, DECODER_VERSION
     return network_cache(encoder, weights, *particulars)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from da_adapt.read.caches import image_cache
-from da_backbones import Classifier, ImageError, Precision, predicts_in_bfloat16, weights_hash
+from da_backbones import Classifier, ImageError, Precision, Route, weights_hash
 from da_data import DataError, FeatureCache
 from da_data.reading import file_digest
 
@@ -41,10 +41,9 @@ def assess(
 
 
 def _cache_of(model: Classifier, precision: Precision) -> FeatureCache:
-    encoder, device = model.encoder, model.device
-    bfloat16 = predicts_in_bfloat16(encoder, precision, device)
+    encoder = model.encoder
     weights = weights_hash(encoder.features)
-    return image_cache(encoder, weights, model.preprocessing, bfloat16, device)
+    return image_cache(encoder, weights, model.preprocessing, Route(encoder, precision).arithmetic)
 
 
 def _features(
