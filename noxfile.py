@@ -5,6 +5,13 @@ import nox
 nox.options.default_venv_backend = "none"
 
 _CORE = [f"tests/{part}" for part in ("data", "devices", "losses", "ship", "solvers", "train")]
+_ON_FLOORS = [
+    "tests/data/test_image_files.py",
+    "tests/data/test_tables_and_hub.py",
+    "tests/ship/test_download.py",
+    "tests/ship/test_format_version_1.py",
+    "tests/ship/test_fast_route.py",
+]
 
 
 @nox.session
@@ -31,6 +38,18 @@ def packaging(session: nox.Session) -> None:
     session.run("pytest", "-q", "-m", "packaging and not slow", "tests/packaging", *session.posargs)
 
 
+@nox.session
+def floors(session: nox.Session) -> None:
+    """A few tests, with the oldest allowed libraries laid over this environment, but its torch."""
+    required = nox.project.load_toml()["project"]["dependencies"]
+    overlay = str(session.cache_dir / "site-packages")  # Under any other name, dill fails.
+    oldest = "--resolution=lowest-direct", "--no-deps", "--exact", "--target", overlay
+    session.run("uv", "pip", "install", "-q", *oldest, *(x for x in required if "torch" not in x))
+    # A newer version of a library may list a pytest plugin that the older one lacks.
+    env = {"PYTHONPATH": overlay, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    session.run("pytest", "-q", *(session.posargs or _ON_FLOORS), env=env)
+
+
 @nox.session(default=False)
 def core(session: nox.Session) -> None:
     """The tests that need no browser and no POSIX signals, for macOS and Windows."""
@@ -43,6 +62,13 @@ def lowest(session: nox.Session) -> None:
     session.install("--resolution=lowest-direct", "-e", ".[dicom,heic,onnx]")
     session.install("hypothesis", "pytest", "tensorboard")
     core(session)
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """A script of apps/bench, with its options: `nox -s bench -- compare --rounds 1`."""
+    script, *options = session.posargs or ["compare"]
+    session.run("python", f"apps/bench/{script}.py", *options, env={"PYTHONPATH": "apps/reproduce"})
 
 
 @nox.session(default=False)
