@@ -32,6 +32,7 @@ KINDS = (NATURAL, *UNEVEN)
 LABELS = (5, 10, 20, 30, 50)
 BACKBONES = {
     "SigLIP 2": DEFAULT_BACKBONE,
+    "SigLIP 2 in int8": "siglip2-int8",
     "DINOv2-S": "vit_small_patch14_dinov2.lvd142m",
     "ConvNeXt-T": "convnext_tiny.in12k_ft_in1k",
     "ResNet-50": "resnet50.a1_in1k",
