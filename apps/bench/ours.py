@@ -1,7 +1,6 @@
 """Our side of each comparison, through the code that `da` runs."""
 
-import json
-import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,8 +33,13 @@ from work import (
     step_clock,
 )
 
-TARGET_ACCURACY = 0.964
-STEPS_TO_ACCURACY = 120
+_SHORT_AND_LONG = 100, 700
+_OPERATIONS = {
+    "Convolutions": "^aten::.*convolution",
+    "Pooling and rectifiers": "^aten::.*(pool|threshold|clamp_min)",
+    "Linear layers": "^aten::(add)?mm",
+    "The optimiser": "^aten::_fused",
+}
 
 
 def digit_step(method: str, **settings: Any) -> float:
@@ -59,15 +63,33 @@ def bare_step(method: str) -> float:
     return time_steps(step, step_clock())
 
 
-def whole_run() -> float:
+def digit_run(*options: object) -> float:
     with TemporaryDirectory() as out:
-        data = ("usps", "mnist", "--test", "mnist")
-        seconds = time_command("adapt", *data, "--steps", STEPS_TO_ACCURACY, "--out", out).seconds
-        accuracy = json.loads(Path(out, "metrics.json").read_bytes())["accuracy"]
-    print(f"  {STEPS_TO_ACCURACY} steps reached {accuracy:.2%}")
-    if accuracy < TARGET_ACCURACY:
-        raise RuntimeError(f"the run ended under {TARGET_ACCURACY:.1%}, so its time does not count")
-    return seconds
+        return time_command("adapt", "usps", "mnist", *options, "--out", out).seconds
+
+
+def command_step() -> float:
+    """A DANN step through `da adapt`: the difference between a long run and a short one."""
+    options = "--method=dann", "--backbone=lenet", f"--batch-size={BATCH}", "--precision=fp32"
+    settings = "--set=augment=none", "--set=baseline=false", "--set=report=false"
+    short, long = (digit_run(*options, *settings, "--steps", steps) for steps in _SHORT_AND_LONG)
+    return (long - short) / (_SHORT_AND_LONG[1] - _SHORT_AND_LONG[0])
+
+
+def step_shares() -> dict[str, float]:
+    """Of a float32 DANN step's time, by the kind of operation."""
+    parts, clock = _digit_feed("dann", {"augment": "none", "precision": "fp32"}), StepClock(10, 5)
+    _time_training(*parts, StepClock(2, 2))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        start = now()
+        _time_training(*parts, clock)
+        seconds = now() - start
+    shares = {
+        kind: sum(e.self_cpu_time_total for e in profile.key_averages() if re.search(names, e.key))
+        / (1e6 * seconds)
+        for kind, names in _OPERATIONS.items()
+    }
+    return shares | {"Everything else": 1 - sum(shares.values())}
 
 
 def photo_step(photos: Path, precision: str) -> float:
@@ -91,18 +113,6 @@ def predict(photos: Path, precision: Any) -> float:
     with TemporaryDirectory() as out:
         start = now()
         predictions.predict(model.to(DEVICE), [str(photos)], Path(out, "labels.csv"), 1, precision)
-        return now() - start
-
-
-def extract_features(photos: Path) -> float:
-    """With the hashing, the checks and the cache's writes."""
-    with TemporaryDirectory() as os.environ["DA_CACHE"]:
-        planned, feeds, _ = _prepare(
-            "source-only", photos, None, {"backbone": resnet_folder(photos)}
-        )
-        start = now()
-        inputs = feeds.readable([planned.settings], Inputs.load(photos, None, None, None))
-        feeds.feed(planned.settings, inputs)
         return now() - start
 
 

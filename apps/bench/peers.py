@@ -1,6 +1,5 @@
 """The peers' side of each comparison, each with its library's documented set-up."""
 
-import os
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,14 @@ import timm
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader
 from torchvision import transforms
-from torchvision.datasets import ImageFolder
 
 from da_backbones import SMALL_NETWORKS, default_preprocessing
 from da_data import decode_all
 from da_train.networks import Discriminator
+from plain import loader
 from timing import DEVICE, now, time_steps
-from work import BATCH, PHOTO_BATCH, RESNET, digit_domains, loss_clock, loss_inputs, step_clock
+from work import BATCH, RESNET, digit_domains, loss_clock, loss_inputs, step_clock
 
 
 class _LeNet(nn.Module):
@@ -78,10 +76,10 @@ def skada_step(method: str) -> float:
 
 def plain_photo_step(photos: Path) -> float:
     changes = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
-    loader = _loader(photos, changes, shuffle=True, drop_last=True, persistent_workers=True)
+    once = loader(photos, *changes, shuffle=True, drop_last=True, persistent_workers=True)
     network = timm.create_model(RESNET, num_classes=31).to(DEVICE)
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
-    batches = chain.from_iterable(repeat(loader))
+    batches = chain.from_iterable(repeat(once))
 
     def step() -> None:
         images, labels = (tensor.to(DEVICE, non_blocking=True) for tensor in next(batches))
@@ -96,7 +94,7 @@ def plain_photo_step(photos: Path) -> float:
 def plain_predict(photos: Path) -> float:
     network = timm.create_model(RESNET, num_classes=31).to(DEVICE).eval()
     start = now()
-    for images, _ in _loader(photos, [transforms.Resize(256), transforms.CenterCrop(224)]):
+    for images, _ in loader(photos, transforms.Resize(256), transforms.CenterCrop(224)):
         network(images.to(DEVICE, non_blocking=True)).softmax(1).cpu()
     return now() - start
 
@@ -115,12 +113,3 @@ def batch_hard_triplets(size: int) -> float:
         loss(anchors, labels, triplets, candidates, others).backward()
 
     return time_steps(step, loss_clock(size))
-
-
-def _loader(photos: Path, changes: list[Any], **options: Any) -> DataLoader[Any]:
-    scale = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    images = ImageFolder(photos, transforms.Compose([*changes, transforms.ToTensor(), scale]))
-    workers = min(8, os.cpu_count() or 1)
-    return DataLoader(
-        images, PHOTO_BATCH, num_workers=workers, pin_memory=DEVICE.type == "cuda", **options
-    )

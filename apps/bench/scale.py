@@ -1,27 +1,35 @@
-"""Times whole `da` commands on generated inputs, from tiny to large."""
+"""Times whole `da` commands with the default backbone, on few and on many generated files.
+
+The files' features are generated too, and put in the cache, as computing them would take hours.
+"""
 
 import argparse
+import csv
 import io
-import re
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from timing import time_command, time_python
-
-_STEPS = 100
-_COLUMNS = (
-    *("check", f"adapt, {_STEPS} steps", "evaluate", "predict"),
-    *("audit", "export", "`Classifier.predict`"),
+from da_adapt.read.caches import image_cache
+from da_backbones import (
+    DEFAULT_BACKBONE,
+    Architecture,
+    Encoder,
+    Route,
+    backbone_named,
+    fastest,
+    weights_hash,
 )
-_PREDICT_IN_PYTHON = """
-import pathlib, sys
-from da_backbones import Classifier
-Classifier.from_pretrained(sys.argv[1]).predict(pathlib.Path(sys.argv[2]).glob("*/*"))
-"""
+from da_data import fingerprinted, load_domain
+from default_path import empty_cache
+from record import SCALES, record
+from timing import DEVICE, in_new_process, time_command
+
+_CLASSES, _SIDE = 10, 96
 
 
 class Size(NamedTuple):
@@ -29,15 +37,6 @@ class Size(NamedTuple):
     classes: int
     width: int = 32
     height: int = 32
-
-
-SIZES = {
-    "100 files, 2 classes": Size(100, 2),
-    "10,000 files, 10 classes": Size(10_000, 10),
-    "100,000 files, 10 classes": Size(100_000, 10),
-    "10,000 files, 1,000 classes": Size(10_000, 1000),
-    "40 photographs of 12 megapixels": Size(40, 2, 4000, 3000),
-}
 
 
 def write_files(folder: Path, size: Size, suffix: str = "jpeg") -> None:
@@ -53,29 +52,62 @@ def write_files(folder: Path, size: Size, suffix: str = "jpeg") -> None:
             (folder / str(label) / f"{number}.{suffix}").write_bytes(content)
 
 
+def write_domain(folder: Path, count: int, seed: int) -> None:
+    write_files(folder, Size(count, _CLASSES, _SIDE, _SIDE))
+    domain = fingerprinted(load_domain(str(folder)))
+    backbone = backbone_named(fastest(DEFAULT_BACKBONE, "auto", DEVICE))
+    encoder = Encoder(Architecture(backbone.name, None), backbone.preprocessing, pretrained=True)
+    width, random = encoder.embedding.features, np.random.default_rng(seed)
+    centres = np.random.default_rng(0).normal(size=(_CLASSES, width)) + random.normal(size=width)
+    rows = centres[domain.required_labels()] + 5 * random.normal(size=(count, width))
+    arithmetic = Route(encoder.to(DEVICE), "auto").arithmetic
+    cache = image_cache(encoder, weights_hash(encoder.features), encoder.preprocessing, arithmetic)
+    cache.put(dict(zip(domain.digests, rows.astype(np.float32), strict=True)))
+
+
+def commands(folder: Path) -> Iterator[tuple[str, list[object]]]:
+    """Each is run before the next is asked for."""
+    source, target, run = folder / "source", folder / "target", folder / "run"
+    yield "`da adapt`", ["adapt", source, target, "--out", run]
+    yield "`da check --sheet`", ["check", source, target, "--sheet", folder / "sheet.png"]
+    yield "`da predict`", ["predict", run, target]
+    yield "`da evaluate`", ["evaluate", run, target]
+    yield "`da drift`", ["drift", run, target]
+    yield "`da report`", ["report", run]
+    for command in ("label", "audit"):
+        questions = folder / f"{command}.csv"
+        yield f"`da {command} --out`", [command, run, "--images=30", "--out", questions]
+        _answer(questions)
+        yield f"`da {command} --labels`", [command, run, "--labels", questions]
+    yield "`da predict --max-error`", ["predict", run, target, "--max-error=0.2"]
+    yield "`da adapt --from`", ["adapt", target, "--from", run, "--out", folder / "again"]
+    student = "--into=lenet", "--steps=20", "--out", folder / "student"
+    yield "`da distil`, 20 steps of LeNet", ["distil", run, *student]
+
+
+def _answer(questions: Path) -> None:
+    with questions.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row | {"label": Path(row["path"]).parent.name} for row in csv.DictReader(file)]
+    with questions.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0].keys())
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="REGEX", help="the inputs whose name matches")
-    only = parser.parse_args().only
-    print(f"`da --help`: {time_command('--help').seconds:.2f} s\n")
-    print(f"| Input | {' | '.join(_COLUMNS)} |\n{'| --- ' * (len(_COLUMNS) + 1)}|")
-    for name, size in SIZES.items():
-        if not re.search(only, name):
-            continue
-        with TemporaryDirectory() as folder:
-            images, run = Path(folder, "images"), Path(folder, "run")
-            write_files(images, size)
-            costs = [
-                time_command("check", images),
-                time_command("adapt", images, images, "--steps", _STEPS, "--out", run),
-                time_command("evaluate", run, images),
-                time_command("predict", run, images),
-                time_command("audit", run),
-                time_command("export", run / "model", "--onnx", Path(folder, "model.onnx")),
-                time_python("-c", _PREDICT_IN_PYTHON, run / "model", images),
-            ]
-        cells = (f"{cost.seconds:.1f} s, {cost.megabytes:,.0f} MB" for cost in costs)
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    costs: dict[str, list[tuple[float, int]]] = {}
+    for count in SCALES:
+        with empty_cache() as folder:
+            for seed, role in enumerate(("source", "target"), 1):
+                in_new_process(partial(write_domain, folder / role, count, seed))
+            for name, arguments in commands(folder):
+                cost = time_command(*arguments)
+                print(count, name, cost, flush=True)
+                rounded = round(cost.processor_seconds, 1), round(cost.megabytes)
+                costs.setdefault(name, []).append(rounded)
+    for name, found in costs.items():
+        record("scale", name, costs=found)
 
 
 if __name__ == "__main__":

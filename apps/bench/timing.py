@@ -46,18 +46,32 @@ def time_steps(step: Callable[[], object], clock: StepClock) -> float:
     return clock.seconds_a_step()
 
 
-def in_new_process(measure: Callable[[], float]) -> float:
+class Scored(NamedTuple):
+    seconds: float
+    accuracy: float
+
+
+def beside_a_busy_core(measure: Callable[[], float]) -> float:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            return measure()
+        finally:
+            busy.kill()
+
+
+def in_new_process[T](measure: Callable[[], T]) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(measure).result()
 
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
 
 
 def time_command(*arguments: object) -> Cost:
-    """A whole `da` process: its wall time and its peak memory."""
+    """A whole `da` process: its times and its peak memory."""
     return time_python("-m", "da_adapt", *arguments)
 
 
@@ -71,4 +85,6 @@ def time_python(*arguments: object) -> Cost:
     if status:
         raise RuntimeError(errors.decode()[-2000:])
     unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / unit)
+    return Cost(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit
+    )

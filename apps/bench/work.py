@@ -1,18 +1,22 @@
 """The work that both sides of a comparison are given."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor
 
+import plain
 from da_data import Domain, load_domain, sample
 from timing import DEVICE, StepClock
 
-BATCH, PHOTO_BATCH = 128, 32
+BATCH, PHOTO_BATCH = 128, plain.BATCH
 """A domain."""
 RESNET = "resnet50.tv_in1k"
 _DIGIT_BATCHES = 30
@@ -32,7 +36,7 @@ def digit_domains() -> tuple[Domain, Domain]:
     return sample(source, _DIGIT_BATCHES * BATCH, 0), sample(target, _DIGIT_BATCHES * BATCH, 0)
 
 
-def office_photos(folder: Path, every: int) -> Path:
+def office_photos(folder: Path, every: int = 16) -> Path:
     """Class folders with one in `every` of the files of Office-31's three domains."""
     for name in ("amazon", "dslr", "webcam"):
         domain = load_domain(f"office31/{name}")
@@ -40,6 +44,26 @@ def office_photos(folder: Path, every: int) -> Path:
             copy = folder / domain.classes[domain.required_labels()[index]] / f"{name}-{index}.jpg"
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(domain.image_name(index), copy)
+    return folder
+
+
+def field_pair() -> tuple[Path, Path]:
+    task = Path(os.environ["DA_DATA"], "field", "blood_cells")
+    return task / "bccd", task / "jtsc"
+
+
+def field_photos(folder: Path, count: int, size: tuple[int, int] | None = None) -> Path:
+    """Aerial photographs of 256 pixels a side, or enlarged to `size` with a sensor's noise."""
+    files = sorted(Path(os.environ["DA_DATA"], "field", "aerial_scale", "near").glob("*/*"))
+    grain = np.random.default_rng(0).integers(-8, 9, (*(size or (1, 1))[::-1], 1), np.int16)
+    for file in files[:: len(files) // count][:count]:
+        copy = folder / file.parent.name / file.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if size is None:
+            shutil.copyfile(file, copy)
+            continue
+        pixels = np.asarray(Image.open(file).convert("RGB").resize(size)) + grain
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(copy, "jpeg", quality=90)
     return folder
 
 
