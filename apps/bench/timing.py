@@ -1,7 +1,6 @@
 """Clocks. Each contender runs in a new process, so that none inherits another's state."""
 
 import multiprocessing
-import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,15 @@ from typing import NamedTuple
 import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+# From a small process, as a child's peak memory is never less than its parent's size.
+_LAUNCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def now() -> float:
@@ -76,15 +84,9 @@ def time_command(*arguments: object) -> Cost:
 
 
 def time_python(*arguments: object) -> Cost:
-    command = [sys.executable, *map(str, arguments)]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        assert process.stderr is not None
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(errors.decode()[-2000:])
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Cost(
-        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit
-    )
+    command = [sys.executable, "-Sc", _LAUNCH, sys.executable, *map(str, arguments)]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    if ran.returncode:
+        raise RuntimeError(ran.stderr[-2000:])
+    seconds, processor_seconds, peak = map(float, ran.stdout.split())
+    return Cost(seconds, processor_seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
