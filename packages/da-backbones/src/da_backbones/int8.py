@@ -58,10 +58,10 @@ class Int8Linear(nn.Module):
         levels = torch.addcmul(self.rounding, rows, scales.reciprocal(), out=rows).short().byte()
         picture = levels[None, None].permute(0, 3, 1, 2)
         weights = self.packed, self.scales, self.zeros, self.offsets
-        as_floats = 1.0, 0, torch.float32, "none", [], ""
+        as_floats = 1.0, 0, torch.float32, "none", list[float](), ""
         sums = torch.ops.onednn.qconv_pointwise(picture, 1.0, 0, *weights, *_ONE_BY_ONE, *as_floats)
         sums = sums[0, :, 0].T
-        return torch.addcmul(self.bias, sums, scales, out=sums).unflatten(0, inputs.shape[:-1])
+        return torch.addcmul(self.bias, sums, scales, out=sums).view(*inputs.shape[:-1], -1)
 
     def _rotated(self, rows: Tensor) -> Tensor:
         return (rows.reshape(-1, _MIXED) @ self.rotation).view(-1, rows.shape[-1])

@@ -62,8 +62,8 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         queries, keys, values = _by_head(self.attn["qkv"](self.norm1(tokens)), 3, self.heads)
         tokens = tokens + self.attn["proj"](_attended(queries, keys, values))
-        mapped: Tensor = self.mlp(self.norm2(tokens))
-        return tokens + mapped
+        mapped: Tensor = tokens + self.mlp(self.norm2(tokens))
+        return mapped
 
 
 class _Pool(nn.Module):
@@ -82,9 +82,9 @@ class _Pool(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         (query,) = _by_head(self.q(self.latent.expand(tokens.shape[0], -1, -1)), 1, self.heads)
         keys, values = _by_head(self.kv(tokens), 2, self.heads)
-        pooled: Tensor = self.proj(_attended(query, keys, values))
-        pooled = pooled + self.mlp(self.norm(pooled))
-        return pooled[:, 0]
+        pooled = self.proj(_attended(query, keys, values))
+        features: Tensor = (pooled + self.mlp(self.norm(pooled)))[:, 0]
+        return features
 
 
 class _Mlp(nn.Module):
