@@ -28,6 +28,9 @@ PAPER = {
     "tpn": (92.1, 94.1, 93.0),
     "train on target": (92.3, 96.8, 96.8),
     "tpn, no augmentation": (92.1, 94.1, 93.0),
+    "dann, no augmentation": (77.1, 73.0, 73.9),
+    "tpn-gen, no augmentation": (91.3, 93.5, 90.2),
+    "tpn-task, no augmentation": (88.1, 88.0, 88.8),
     "source-only, no augmentation": (75.2, 57.1, 60.1),
     "tpn, 9 convolutions": (98.6, None, None),
 }
@@ -50,6 +53,9 @@ TABLE_1A = (
     "tpn",
     "train on target",
     "source-only, no augmentation",
+    "dann, no augmentation",
+    "tpn-gen, no augmentation",
+    "tpn-task, no augmentation",
     "tpn, no augmentation",
     "tpn, 9 convolutions",
 )
@@ -93,6 +99,10 @@ def rows_of(task: str) -> list[Row]:
         ),
     ]
     rows += [Row(name, task, name, data, 1, settings) for name in ("tpn-gen", "tpn-task")]
+    rows += [
+        Row(f"{name}, no augmentation", task, name, data, 3, plain)
+        for name in ("tpn-gen", "tpn-task", "dann")
+    ]
     rows.append(Row(NORMALISED, task, "source-only", data, seeds, settings | {"radius": 1.4}))
     rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
     rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]

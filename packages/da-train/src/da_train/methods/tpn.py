@@ -41,7 +41,8 @@ class TPN(Method[TPNConfig]):
         "frozen": {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0},
         "fine-tuning": {
             "radius": 1.0,
-            "temperature": 0.1,
+            # At 0.1 nearly every target passes the threshold, and the first errors are learnt.
+            "temperature": 0.3,
             "feature_dropout": 0.0,
             # In a shared pass, a distant target can fall nearest one prototype, and stay there.
             "separate_passes": True,
