@@ -109,7 +109,7 @@ def batch_hard_triplets(size: int) -> float:
     others = labels.clone()  # The same tensor would mean that the two sets are one.
 
     def step() -> None:
-        triplets = miner(anchors, labels, candidates, others)
+        triplets = miner(anchors, labels, ref_emb=candidates, ref_labels=others)
         loss(anchors, labels, triplets, candidates, others).backward()
 
     return time_steps(step, loss_clock(size))
