@@ -60,7 +60,7 @@ def _seconds_on(route: Route, encoder: Encoder, runtime: Runtime, count: int = 0
     if route.arithmetic == "int8":
         count = count or torch.get_num_threads()
     images = _blank(encoder, runtime, count)
-    return _time(route, images, Runtime("fp32", runtime.device), lambda _: None)
+    return _time(route, images, runtime, lambda _: None)  # A route sets its own precision.
 
 
 def _blank(encoder: Encoder, runtime: Runtime, count: int = 0) -> torch.Tensor:
