@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, sessions: lint types tests packaging }
+          - { os: ubuntu-latest, sessions: lint types tests packaging floors }
           - { os: ubuntu-latest, sessions: lowest }
           - { os: macos-latest, sessions: core }
           - { os: windows-latest, sessions: core }
