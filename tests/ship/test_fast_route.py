@@ -59,7 +59,7 @@ def encoder(default_entry, monkeypatch):
     """The real entries, with a tiny tower."""
     for name in (DEFAULT_BACKBONE, FAST):
         tiny = {"preprocessing": Preprocessing(SIZE), "build": tower}
-        tiny |= {"weights": coarse_pixels(name).weights, "embed_names": None}
+        tiny |= {"weights": coarse_pixels(FAST).weights, "embed_names": None}
         monkeypatch.setitem(BACKBONES, name, replace(BACKBONES[name], **tiny))
     return Encoder(Architecture(FAST, None), Preprocessing(SIZE)).eval()
 

@@ -35,8 +35,6 @@ class Backbone:
     """Settings that suit it. A method passes over those that it does not have."""
     embed_names: Callable[[Weights, Sequence[str]], Tensor | None] | None = None
     """From class names to rows in the space of its first block of features."""
-    fast: str | None = None
-    """The name of its `int8` form."""
     int8: bool = False
     """Whether the linear layers of its `blocks` run in int8, on a processor that can."""
 
@@ -71,7 +69,7 @@ BACKBONES: dict[str, Backbone] = {
     )
     for name, network in SMALL_NETWORKS.items()
 } | {
-    "siglip2": replace(_SIGLIP, fast="siglip2-int8"),
+    "siglip2": _SIGLIP,
     # It has a name of its own, so that a model predicts in the arithmetic that it was fitted in.
     "siglip2-int8": replace(_SIGLIP, name="siglip2-int8", int8=True),
 }

@@ -60,8 +60,9 @@ def predicts_in_bfloat16(encoder: Encoder, precision: Precision, device: torch.d
 
 def fastest(backbone: str, precision: Precision, device: torch.device) -> str:
     """The name of a backbone's int8 form, where that would run in int8, or else its own."""
-    fast = BACKBONES[backbone].fast
-    return fast if fast and _arithmetic(fast, precision, device) == "int8" else backbone
+    weights = BACKBONES[backbone].weights
+    forms = (name for name, entry in BACKBONES.items() if entry.weights == weights)
+    return next((n for n in forms if _arithmetic(n, precision, device) == "int8"), backbone)
 
 
 def _arithmetic(backbone: str, precision: Precision, device: torch.device) -> Arithmetic:
