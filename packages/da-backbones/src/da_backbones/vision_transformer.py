@@ -60,8 +60,10 @@ class _Block(nn.Module):
         self.mlp = _Mlp(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        queries, keys, values = _by_head(self.attn["qkv"](self.norm1(tokens)), 3, self.heads)
-        tokens = tokens + self.attn["proj"](_attended(queries, keys, values))
+        parts = self.attn["qkv"](self.norm1(tokens)).unflatten(2, (3, self.heads, -1))
+        queries, keys, values = parts.permute(2, 0, 3, 1, 4)
+        attended = scaled_dot_product_attention(queries, keys, values)
+        tokens = tokens + self.attn["proj"](attended.transpose(1, 2).flatten(2))
         mapped: Tensor = tokens + self.mlp(self.norm2(tokens))
         return mapped
 
@@ -80,10 +82,15 @@ class _Pool(nn.Module):
         self.mlp = _Mlp(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        (query,) = _by_head(self.q(self.latent.expand(tokens.shape[0], -1, -1)), 1, self.heads)
-        keys, values = _by_head(self.kv(tokens), 2, self.heads)
-        pooled = self.proj(_attended(query, keys, values))
-        features: Tensor = (pooled + self.mlp(self.norm(pooled)))[:, 0]
+        # No token needs a key or a value: the query goes back through the keys' weights, and each
+        # head's mean token through the values'. The keys' bias would move all scores alike.
+        query = self.q(self.latent).view(self.heads, 1, -1)
+        to_keys, to_values = self.kv.weight.unflatten(0, (2, self.heads, -1))
+        probes = (query @ to_keys)[:, 0] / query.shape[2] ** 0.5
+        means = (tokens @ probes.T).mT.softmax(2) @ tokens
+        values = (means.transpose(0, 1) @ to_values.mT).transpose(0, 1).flatten(1)
+        pooled = self.proj(values + self.kv.bias.chunk(2)[1])
+        features: Tensor = pooled + self.mlp(self.norm(pooled))
         return features
 
 
@@ -99,12 +106,3 @@ class _Mlp(nn.Module):
 
 def _norm(width: int) -> nn.Module:
     return nn.LayerNorm(width, eps=1e-6)
-
-
-def _by_head(rows: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
-    """From [n, tokens, parts × width] to parts of [n, heads, tokens, width / heads]."""
-    return tuple(rows.unflatten(2, (parts, heads, -1)).permute(2, 0, 3, 1, 4).unbind())
-
-
-def _attended(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    return scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
