@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import plain
-from da_adapt.cli.memory import keep_freed_memory
 from da_adapt.fit.choice import choose_network
 from da_adapt.fit.feeds import Feeds
+from da_adapt.fit.heap import keep_freed_memory
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planner
 from da_adapt.read.inputs import Inputs

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from da_adapt.cli.memory import keep_freed_memory
 from da_adapt.fit.feed import Feed
 from da_adapt.fit.feeds import Feeds
+from da_adapt.fit.heap import keep_freed_memory
 from da_adapt.fit.look import look_at
 from da_adapt.fit.plan import Planned, Planner
 from da_adapt.fit.training import build_method

@@ -16,9 +16,9 @@ import torch
 
 from da_adapt import Run, adapt
 from da_adapt.cli import positive, setting, with_short_errors
-from da_adapt.cli.memory import keep_freed_memory
 from da_adapt.errors import UsageError
 from da_adapt.fit.feeds import PixelMemo
+from da_adapt.fit.heap import keep_freed_memory
 from da_adapt.settings.request import behind
 from da_data import Domain
 from da_train import Runtime

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from da_adapt.cli.memory import import_for_good, keep_freed_memory
+from da_adapt.cli.imports import import_for_good
 from da_adapt.cli.threads import let_waiting_threads_sleep, respect_cpu_quota
+from da_adapt.fit.heap import keep_freed_memory
 
 _DATA = "a folder, an image list, a CSV, JSON or Parquet file, a Hub data set id or a benchmark"
 _MODEL = "a folder or a Hub id: one of our models, or a timm or transformers classifier"

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from da_adapt.fit.heap import large_blocks_returned
 from da_adapt.run.candidate import Outputs
 from da_backbones import Familiarity
 from da_train.drift import fit_profile
@@ -35,6 +36,7 @@ def problem_of(
 
 
 @torch.no_grad()
+@large_blocks_returned()
 def with_familiarity(
     outputs: Outputs,
     embeddings: Mapping[str, Tensor],

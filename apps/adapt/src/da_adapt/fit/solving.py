@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from da_adapt.fit.features import FeatureExtractor
 from da_adapt.fit.feed import Feed
 from da_adapt.fit.fitted import Fitted, final_view
+from da_adapt.fit.heap import large_blocks_returned
 from da_adapt.settings.request import Algorithm
 from da_train.solvers import Align, Problem
 from da_train.solvers.witnesses import Witnesses, solve_with
@@ -22,6 +23,7 @@ def solve(
     """
     classes, roles = feed.inputs.classes, algorithm.uses & feed.pools.keys()
 
+    @large_blocks_returned()
     def solved() -> Fitted:
         features = {role: feed.features(role) for role in roles}
         problem = Problem(
