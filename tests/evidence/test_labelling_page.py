@@ -197,7 +197,7 @@ def test_in_a_terminal_a_killed_server_loses_nothing(da, muddled, browser):
     page.close()
 
 
-def test_the_page_that_stands_alone(da, run, page, tmp_path):
+def test_the_page_that_stands_alone(da, run, page, tmp_path, monkeypatch):
     def saved(tab):
         with tab.expect_download() as download:
             tab.keyboard.press("Control+s")
@@ -221,6 +221,7 @@ def test_the_page_that_stands_alone(da, run, page, tmp_path):
     cells = {name.replace("=1", "'=1") for name in AWKWARD_CLASSES}
     assert {row["label"] for row in rows_of(file)} == cells
     expect(stale.locator("#saved")).to_be_visible()
+    monkeypatch.chdir(run.parent)
     assert da(*typed(stale.inner_text("#saved code"))[:-1], file)[0] == 0
     assert Labels.load(run).judging.items() < labels.items()
     assert metrics(run)["audit"]["labels"] == 12
@@ -236,5 +237,8 @@ def test_the_page_is_blind(da, run, staged, tmp_path):
     for folder in (run, other):
         da("audit", folder)
     text, theirs = ((folder / "audit" / "label.html").read_text() for folder in (run, other))
-    assert text.replace(json.dumps(f"'{run}'")[1:-1].replace("'", r"\u0027"), str(other)) == theirs
+    assert (
+        text.replace(json.dumps(f"'{run.name}'")[1:-1].replace("'", r"\u0027"), other.name)
+        == theirs
+    )
     assert staged.inputs.target.name not in text

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from safetensors.torch import load_file, save_file
 
 from da_adapt import adapt, report
+from da_adapt.judge.advice import next_step
 from da_adapt.judge.evidence import Comparison
 from da_adapt.judge.outcome import Outcome
 from da_adapt.labelling.sitting import updated
@@ -66,6 +67,7 @@ def test_the_first_screen_says_it_all_and_its_command_works(da, muddled, page, w
     page.set_viewport_size({"width": width, "height": height})
     commands = []
     da("report", muddled)  # The copied report names the run that other tests share.
+    Path("IMAGES").symlink_to("new")
     for quality in ("Unknown", "Unknown", "95% interval"):
         page.goto((muddled / "report.html").as_uri())
         for part in ("h1", "#done", "#quality", "#weak", "#model", "#next"):
@@ -80,6 +82,22 @@ def test_the_first_screen_says_it_all_and_its_command_works(da, muddled, page, w
         if len(commands) < 3:
             answer(da, command[0], muddled, "--images", 40)
     assert commands[:2] == ["label", "audit"]
+
+
+def test_pages_that_are_passed_on_hold_no_path(da, shapes, tmp_path):
+    second = shutil.copytree(shapes / "source", tmp_path / "Ann and Bo" / "second camera")
+    run, data = tmp_path / "Ann and Bo" / "run", (shapes / "source", shapes / "target")
+    assert da("adapt", *data, "--source", second, "--method=align", "--out", run)[0] == 0
+    assert da("label", run, "--out", tmp_path / "page.html")[0] == 0
+    text = sections(run)[1]
+    assert "source and second camera" in text
+    for shared in (text, (tmp_path / "page.html").read_text()):
+        assert not re.search(f"Ann and|{tmp_path.parent.name}", shared)
+    assert "IMAGES" in next_step(_accurate(Outcome.load(run)), shared=True).command
+
+
+def _accurate(outcome):
+    return Outcome(outcome.run, outcome.metrics | {"accuracy": 1.0})
 
 
 def test_a_class_that_got_worse_comes_first_even_on_a_phone(staged, page, tmp_path):

@@ -1,6 +1,7 @@
 """What to do next with a run, and whether more labels would help."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from da_adapt.judge.audit import checked_images
@@ -49,10 +50,14 @@ def progress_text(rounds: Sequence[Round]) -> str:
     )
 
 
-def next_step(outcome: Outcome) -> Step:
-    """Teach, then measure, then use. Paths are absolute, so that it works from any folder."""
+def next_step(outcome: Outcome, shared: bool = False) -> Step:
+    """Teach, then measure, then use.
+
+    Paths are absolute, so that it works from any folder, unless it may be `shared` with others.
+    """
     run, metrics = outcome.run, outcome.metrics
-    path, audit = run.path.absolute(), metrics.get("audit", {})
+    path = Path(run.path.resolve().name) if shared else run.path.absolute()
+    audit = metrics.get("audit", {})
     accuracy = metrics.get("accuracy", audit.get("accuracy"))
     if run.size("target"):
         if not run.taught and (accuracy is None or accuracy < _GOOD_ENOUGH):
@@ -69,7 +74,7 @@ def next_step(outcome: Outcome) -> Step:
             "write the model as one ONNX file.",
             command("export", path, "--onnx", path / "model.onnx"),
         )
-    use = ["predict", path, data, "--out", "predictions.csv"]
+    use = ["predict", path, "IMAGES" if shared else data, "--out", "predictions.csv"]
     if metrics["verdict"]["answer"] == "worse" and outcome.shipped is outcome.adapted:
         use[1] = path / "baseline"
         return Step("use the baseline, as it did better.", command(*use))

@@ -1,5 +1,6 @@
 """The table that compares a run's candidates, for the terminal and the report."""
 
+from collections.abc import Callable
 from typing import Any
 
 
@@ -24,11 +25,11 @@ def candidate_rows(metrics: dict[str, Any]) -> list[list[str]]:
     return table
 
 
-def weights_text(metrics: dict[str, Any]) -> str:
+def weights_text(metrics: dict[str, Any], shown: Callable[[str], str] = str) -> str:
     """How much each of several sources counted in the chosen candidate."""
     rows = (row for row in metrics.get("candidates", ()) if "weights" in row)
     weights = next((x["weights"] for x in rows if x["name"] == metrics["selection"]["chosen"]), ())
-    listed = "; ".join(f"{name} {weight:.0%}" for name, weight in weights)
+    listed = "; ".join(f"{shown(name)} {weight:.0%}" for name, weight in weights)
     return listed and f"How much of each source was used: {listed}."
 
 

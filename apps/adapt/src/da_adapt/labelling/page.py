@@ -54,6 +54,6 @@ def write_page(sitting: Sitting, file: Path) -> None:
         "key": f"{sitting.command}-{key.hexdigest()[:6]}",
         "state": now | {"answers": answers, "goal": len(questions)},
         "pictures": {x: inline(*sitting.pictures.shown(x, _SIDE)) for x in questions},
-        "handBack": command(sitting.command, sitting.path.absolute(), "--labels"),
+        "handBack": command(sitting.command, sitting.path.resolve().name, "--labels"),
     }
     write_atomically(file, page(sitting, alone))

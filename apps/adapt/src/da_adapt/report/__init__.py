@@ -7,6 +7,7 @@ from da_adapt.judge.outcome import Outcome
 from da_adapt.judge.table import candidate_table, selection_text
 from da_adapt.pages import render
 from da_adapt.report import curves, galleries, glance, maps, summary, tables
+from da_adapt.report.paths import without_folders
 from da_backbones import write_atomically
 
 REPORT = "report.html"
@@ -25,6 +26,7 @@ def write_report(run: Path) -> Path:
         REPORT,
         run=run.resolve().name,
         metrics=metrics,
+        without_folders=without_folders,
         names={model: candidate.name for model, candidate in outcome.models.items()},
         trained=outcome.adapted.trained,
         class_count=len(outcome.run.classes),

@@ -110,7 +110,7 @@ def _kinds(outcome: Outcome) -> Iterator[tuple[str, str, Comparison, Tensor, boo
         if count := int((scores >= UNFAMILIAR_FROM).sum()):
             note = (
                 f"{count:,} of {len(scores):,} target images are unlike the images that the model "
-                "knows. Look for bad files, and for classes that the source lacks."
+                "knows. Look for bad files, and for classes that it lacks."
             )
             yield (
                 "Unfamiliar",

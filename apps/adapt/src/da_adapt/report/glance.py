@@ -9,6 +9,8 @@ from da_adapt.judge.metrics import other_text
 from da_adapt.judge.outcome import Outcome
 from da_adapt.judge.table import weights_text
 from da_adapt.judge.wording import accuracy_text, comparison_text
+from da_adapt.report.paths import without_folders
+from da_adapt.run.candidate import GIVEN
 from da_adapt.run.labels import Round
 
 _NAMED, _LONGEST_NAME = 3, 30
@@ -20,21 +22,22 @@ class Glance(NamedTuple):
     done: str
     quality: str
     weak: str
-    model: str
     step: Step
     evidence: list[str]
     """Further findings, for the section below."""
 
 
 def glance(outcome: Outcome) -> Glance:
-    metrics, model = outcome.metrics, str(outcome.run.path.absolute() / "model")
+    metrics = outcome.metrics
     texts = _headline(metrics), _done(outcome), _quality(metrics), _weak(outcome)
-    return Glance(*texts, model, next_step(outcome), _evidence(metrics))
+    return Glance(*texts, next_step(outcome, shared=True), _evidence(metrics))
 
 
 def _headline(metrics: dict[str, Any]) -> str:
     if (accuracy := metrics.get("accuracy", metrics.get("audit", {}).get("accuracy"))) is None:
-        return "The model is ready; its accuracy is not known yet"
+        kept = metrics["selection"]["shipped"] == GIVEN
+        lead = "Your model was kept" if kept else "The model is ready"
+        return f"{lead}; its accuracy is not known yet"
     right = f"{'' if 'accuracy' in metrics else 'about '}{accuracy:.0%} right"
     answer = metrics["verdict"]["answer"]
     # The baseline has none of the teaching labels, so a gain may be theirs.
@@ -51,14 +54,15 @@ def _done(outcome: Outcome) -> str:
     text = f"A model learnt {classes:,} classes from {run.size('source'):,} labelled images"
     if not run.size("source"):
         text = f"Your model of {classes:,} classes was the start"
-    used = {"unlabelled": run.size("target"), "labelled": run.size("shots")}
+    kept, taught = outcome.metrics["handed_over_baseline"], teaching["labels"] if teaching else 0
+    used = {"unlabelled": run.size("target"), "labelled": run.size("shots") + kept * taught}
     if new := " and ".join(f"{count:,} {kind}" for kind, count in used.items() if count):
-        if outcome.metrics["handed_over_baseline"]:
-            text += f". Adapting it to {new} images showed no gain, so it was left as it was"
+        if kept:
+            text += f". Adapting it to {new} images proved no gain, so it was left as it was"
         elif outcome.adapted.baseline != outcome.adapted.name:
             text += f", and was adapted to {new} images of the new kind"
-    if teaching:
-        text += f". Then it learnt from {teaching['labels']:,} labels of yours"
+    if teaching and not kept:
+        text += f". Then it learnt from {taught:,} labels of yours"
         if added := teaching["new_classes"]:
             text += f", which added {', '.join(map(_short, added[:_NAMED]))}"
             text += " and more" * (len(added) > _NAMED)
@@ -107,7 +111,7 @@ def _weak(outcome: Outcome) -> str:
 
 
 def _evidence(metrics: dict[str, Any]) -> list[str]:
-    found = [text] if (text := weights_text(metrics)) else []
+    found = [text] if (text := weights_text(metrics, without_folders)) else []
     if (audit := metrics.get("audit")) and "accuracy" in metrics:
         found.append(accuracy_text(audit))
         if "comparison" in audit:
