@@ -13,6 +13,7 @@ from da_train.drift import drift_of, fit_profile
 from da_train.solvers import Problem, fit_familiarity
 from drawing import draw_folder
 from evidence.labeller import answer, metrics, typed
+from processes.launching import finish, launch
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,15 @@ def test_the_printed_command_updates_the_model_with_its_labels(da, run, tmp_path
     assert (data["source"]["images"], data["shots"]["images"]) == (60, 4)
     later = negatives(tmp_path / "later", seed=9)
     assert json.loads(da("drift", updated, later, "--json")[1])["drifted"] is False
+
+
+@pytest.mark.slow
+def test_two_processes_print_the_answer_of_one_once(da, photos, tiny_resnet, tmp_path):
+    data = photos / "source", photos / "target"
+    run = adapt(*data, tmp_path / "run", backbone=tiny_resnet, quiet=True).path
+    command = ["drift", run, negatives(tmp_path / "moved", seed=8), "--precision=fp32"]
+    printed = finish(launch("-m", "da_adapt", *command))
+    assert printed.count(da(*command)[1]) == printed.count("shift:") == 1
 
 
 def test_a_model_without_statistics_says_how_to_get_them(da, timm_model, shapes):

@@ -80,11 +80,15 @@ def predict(options: Namespace) -> int:
 def drift(options: Namespace) -> None:
     from da_adapt.ship import predictions
     from da_adapt.ship.drift import drift, drift_text, profiled, update_command
+    from da_train import Runtime
 
-    name = profiled(options.model)
+    name, runtime = profiled(options.model), Runtime(options.precision, options.device)
     encoder = options.encoder if name == options.model else None
-    model = predictions.load_model(name, options.revision, encoder, options.device)
-    found = drift(model, options.data, options.precision)
+    with runtime.main_first():  # It may download.
+        model = predictions.load_model(name, options.revision, encoder, "cpu")
+    found = drift(model, options.data, runtime, options.precision)
+    if not runtime.is_main:
+        return
     for entry in found["skipped"]:
         print(f"skipped {entry['name']}: {entry['reason']}", file=sys.stderr)
     changed = found["drifted"] or found["shares_changed"]

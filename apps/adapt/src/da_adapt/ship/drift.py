@@ -35,9 +35,9 @@ def profiled(model: str) -> str:
 
 
 @torch.no_grad()
-def drift(model: Classifier, data: Data, precision: Precision = "auto") -> dict[str, Any]:
-    """What `da drift --json` prints, but for the command."""
-    familiarity, runtime = model.familiarity, Runtime(precision, model.device)
+def drift(model: Classifier, data: Data, runtime: Runtime, precision: Precision) -> dict[str, Any]:
+    """What `da drift --json` prints, but for the command. `model` is on the CPU."""
+    familiarity = model.familiarity
     if familiarity is None or (profile := familiarity.profile) is None:
         raise UsageError(
             "this model keeps no statistics of its images. A model does if `da adapt` made it for "
@@ -46,8 +46,8 @@ def drift(model: Classifier, data: Data, precision: Precision = "auto") -> dict[
     whole = load_domain(data, labelled=False, split="test")
     domain = readable_images(fingerprinted(in_models_range(model, sample(whole, MOST_IMAGES, 0))))
     features = extractor_of(model.encoder, runtime, precision).features(domain, "features")
-    rows = model.encoder.embedding(features.to(model.device))
-    found = drift_of(familiarity.cpu(), rows.cpu(), model.head(rows).argmax(1).cpu())
+    rows = model.encoder.embedding.cpu()(features)
+    found = drift_of(familiarity, rows, model.head(rows).argmax(1))
     usual = (profile.counts / profile.counts.sum()).tolist()
     return {
         "drifted": found.drifted,
