@@ -80,7 +80,7 @@ class Shelf:
     root: Path
     backbone: str
     _feeds: Feeds = field(default_factory=lambda: Feeds(Runtime(), {}, progress=True))
-    _read: dict[Path, Frozen] = field(default_factory=dict)
+    _read: dict[tuple[Path, tuple[int, ...]], Frozen] = field(default_factory=dict)
 
     def source(self, pair: Pair) -> Frozen:
         return self.domain(pair.folder, pair.source)
@@ -88,14 +88,16 @@ class Shelf:
     def target(self, pair: Pair) -> Frozen:
         return self.domain(pair.folder, pair.target)
 
-    def domain(self, folder: str, name: str) -> Frozen:
-        if (path := self.root / folder / name) not in self._read:
-            self._read[path] = self._extract(path)
-        return self._read[path]
+    def domain(self, folder: str, name: str, only: tuple[int, ...] = ()) -> Frozen:
+        """`only` holds the positions of the images to read, if not all."""
+        if (key := (self.root / folder / name, only)) not in self._read:
+            self._read[key] = self._extract(*key)
+        return self._read[key]
 
-    def _extract(self, path: Path) -> Frozen:
+    def _extract(self, path: Path, only: tuple[int, ...]) -> Frozen:
         domain = fingerprinted(load_domain(str(path)))
         domain = domain.select(np.argsort([domain.image_name(i) for i in range(len(domain))]))
+        domain = domain.select(only) if only else domain
         inputs = Inputs(domain)
         planner = Planner(Request.of(SOLVED_BASELINE, {}), inputs, look_at(inputs))
         probe = Algorithm.named(SOLVED_BASELINE)

@@ -17,20 +17,22 @@ from da_adapt.fit.distilling import Answered, logits_of, teach, usual_steps
 from da_adapt.fit.feeds import seeded
 from da_adapt.ship.students import Student
 from da_backbones import DEFAULT_BACKBONE, Familiarity
+from da_data import load_domain
 from da_train import Runtime
 from da_train.drift import drift_of, fit_profile
-from da_train.solvers import Problem, fit_familiarity
+from da_train.solvers import Problem, fit_familiarity, to_ask
 from da_train.solvers.witnesses import UNPROVEN, Witnesses, solve_with
 from field_cases import _SHARES, FOLDS, NATURAL, OTHER_SHARES, Case, cases
 from field_data import FIELD, Frozen, Pair, Shelf
-from field_ours import solver_for
+from field_ours import solver_for, told
 
 type Shelves = Callable[[str], Shelf]
 type Measures = dict[str, float]
 
 USERS_BACKBONE, STUDENT = "resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k"
 SHOT_RATES = (0.001, 0.01, 0.1)
-BATCH, BATCHES, LABELS = 100, 40, 20
+BATCH, BATCHES, LABELS = 100, 40, (0, 5, 10, 20, 50)
+LESSON_IMAGES = 148
 
 
 def _accuracy(scores: Tensor, labels: Tensor) -> float:
@@ -147,18 +149,69 @@ def harm(shelves: Shelves, setting: Setting) -> Measures:
     def fold(case: Case, theirs: Case) -> Measures:
         head, truth = users_head(theirs.source), case.test.labels
         given = head(theirs.test.features)
-        shipped = partial(_shipped, case, head(theirs.target.features), given)
-        shots, said = case.target[case.drawn(torch.arange(len(case.target)), LABELS)], shipped()
+        said = _shipped(case, head(theirs.target.features), given)
         return {
             "model": _accuracy(given, truth),
             "from": _accuracy(said, truth),
             "kept": 100.0 * (said is given),
             "confidence": 100 * float(said.softmax(1).amax(1).mean()),
-            "labels": _accuracy(shipped(shots=shots.features, shot_labels=shots.labels), truth),
         }
 
     pairs = [_mean(starmap(fold, _of_setting(shelves, setting, pair))) for pair in FIELD]
     return _mean(pairs) | {"worst": min(row["from"] - row["model"] for row in pairs)}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    setting: Setting
+    pair: Pair
+
+    def __str__(self) -> str:
+        return f"{self.setting}: {self.pair}"
+
+
+def _lesson_folds(shelves: Shelves, lesson: Lesson) -> Iterator[tuple[Case, Tensor, Tensor]]:
+    """Each fold, with the model's logits for its target and for its test images."""
+    pair, kind = lesson.pair, lesson.setting.kind
+
+    def part(backbone: str, domain: str, first: int) -> Frozen:
+        shelf = shelves(backbone)
+        size, count = len(load_domain(str(shelf.root / pair.folder / domain))), 2 * LESSON_IMAGES
+        only = tuple(n * size // count for n in range(first, count, 2))
+        return shelf.domain(pair.folder, domain, only)
+
+    head = users_head(
+        part(USERS_BACKBONE, pair.target if lesson.setting.suited else pair.source, 1)
+    )
+    both = [part(name, pair.target, 0) for name in (DEFAULT_BACKBONE, USERS_BACKBONE)]
+    for fold in range(FOLDS):
+        held, classes = torch.arange(LESSON_IMAGES) % FOLDS == fold, len(both[0].counts)
+        ranks = (torch.arange(classes) + fold * classes // FOLDS) % classes
+        ours, theirs = (Case(x, x[~held], x[held], fold, ranks, dict) for x in both)
+        if kind != NATURAL:
+            ours, theirs = (x.with_shares(_SHARES[kind]) for x in (ours, theirs))
+        yield ours, head(theirs.target.features), head(theirs.test.features)
+
+
+@torch.no_grad()
+def with_labels(shelves: Shelves, lesson: Lesson) -> Measures:
+    """What `da label` ships after each round of its questions, and what it would without doubt."""
+
+    def fold(case: Case, opinions: Tensor, on_test: Tensor) -> Measures:
+        rows, truth, asked = case.target.features, case.test.labels, list[int]()
+        found = {"model": _accuracy(on_test, truth)}
+        for count, following in zip(LABELS, (*LABELS[1:], LABELS[-1]), strict=True):
+            problem = told(case, asked, case.target.labels)
+            problem = replace(problem, source=rows[:0], source_labels=truth[:0])
+            witnesses = Witnesses(None, opinions, opinions[asked])
+            solution, _ = solve_with(solver_for(DEFAULT_BACKBONE), problem, witnesses)
+            new = found[f"new {count}"] = _accuracy(solution.head(case.test.features), truth)
+            found[f"shipped {count}"] = found["model"] if UNPROVEN in solution.doubts else new
+            seen, beliefs = solution.embed(rows, "target"), solution.head(rows).softmax(1)
+            asked += to_ask(seen, beliefs, asked, following - count, case.seed)
+        return found
+
+    return _mean(starmap(fold, _lesson_folds(shelves, lesson)))
 
 
 @dataclass(frozen=True)
@@ -262,6 +315,7 @@ def distilled(shelves: Shelves, pair: Pair) -> Measures:
 STUDIES: dict[str, tuple[Callable[[Shelves, Any], Measures], Sequence[object]]] = {
     "from": (from_a_model, FIELD),
     "harm": (harm, SETTINGS),
+    "labels": (with_labels, [Lesson(Setting(x, NATURAL), p) for p in FIELD for x in (False, True)]),
     "sources": (two_sources, TRIOS),
     "drift": (drift, FIELD),
     "distil": (distilled, FIELD),

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from statistics import mean
 
-from own_studies import LABELS, SHOT_RATES, Measures
+from field_cases import NATURAL
+from own_studies import LABELS, SHOT_RATES, Measures, Setting
 from tables import markdown
 
 
@@ -12,12 +13,18 @@ def tables(record: Mapping[str, Measures]) -> dict[str, str]:
         found = {key.partition("/"): measures for key, measures in record.items()}
         return {task: measures for (name, _, task), measures in found.items() if name == study}
 
-    def table(study: str, titles: Mapping[str, str], with_mean: bool = True) -> str:
-        found = rows(study)
+    def table(
+        study: str, titles: Mapping[str, str], with_mean: bool = True, prefix: str = ""
+    ) -> str:
+        found = {k.removeprefix(prefix): x for k, x in rows(study).items() if k.startswith(prefix)}
         if found and with_mean:
             found["Mean"] = {key: mean(row[key] for row in found.values()) for key in titles}
         body = ([task, *(f"{row[key]:.1f}" for key in titles)] for task, row in found.items())
         return markdown(["", *titles.values()], body)
+
+    def with_labels(suited: bool) -> str:
+        titles = {"model": "The model"} | {f"shipped {n}": f"{n} labels" for n in LABELS}
+        return table("labels", titles, prefix=f"{Setting(suited, NATURAL)}: ")
 
     rates = (f"shot {rate}" for rate in SHOT_RATES)
     best = max(rates, key=lambda key: sum(row[key] for row in rows("from").values()))
@@ -40,10 +47,11 @@ def tables(record: Mapping[str, Measures]) -> dict[str, str]:
                 "worst": "Change on the worst pair",
                 "kept": "Model kept, %",
                 "confidence": "Confidence",
-                "labels": f"With {LABELS} labels",
             },
             with_mean=False,
         ),
+        "labels-shifted": with_labels(suited=False),
+        "labels-suited": with_labels(suited=True),
         "sources": table(
             "sources",
             {

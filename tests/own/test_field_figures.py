@@ -34,6 +34,13 @@ def test_a_model_is_not_harmed_on_average(shelves, setting):
     assert found["from"] > found["model"] - 3
 
 
+def test_labels_help_a_poor_model_and_spare_a_good_one(shelves):
+    for lesson in own_studies.STUDIES["labels"][1]:
+        found = own_studies.with_labels(shelves, lesson)
+        assert all(found[f"shipped {n}"] > found["model"] - 5 for n in own_studies.LABELS[1:])
+        assert lesson.setting.suited or found["shipped 50"] > found["model"] + 5
+
+
 @pytest.mark.parametrize("task", ["blood_cells", "office31"])
 def test_a_second_source_does_no_harm(shelves, task):
     rows = [own_studies.two_sources(shelves, x) for x in own_studies.TRIOS if task in x.folder]

@@ -16,9 +16,11 @@ from da_adapt.fit.features import extractor_of
 from da_adapt.fit.feeds import Feeds
 from da_adapt.read.inputs import Inputs
 from da_adapt.run.candidate import EMBEDDED, GIVEN, Candidate, Outputs
+from da_adapt.run.carried import labelled_images, run_holding
 from da_backbones import CUSTOM, Classifier, Precision, weights_hash
-from da_data import Domain, match_classes, some
+from da_data import Domain, fingerprinted, match_classes, shared_images, some
 from da_train.selection import Predictions
+from da_train.solvers.witnesses import Witnesses
 
 type AnyModel = str | os.PathLike[str] | nn.Module
 """A folder, a Hub id, a `Classifier`, or a timm model with `label_names`."""
@@ -92,11 +94,17 @@ class GivenModel:
         }
 
     @torch.no_grad()
-    def opinions(self, feeds: Feeds, inputs: Inputs) -> Tensor | None:
+    def opinions(self, feeds: Feeds, inputs: Inputs) -> Witnesses:
         """Its logits for the target, where they have to stand in for a source."""
         if inputs.source or inputs.target is None:
-            return None
-        return self._logits(self._embeddings(feeds, "target", inputs.target), inputs)
+            return Witnesses()
+        opinions = self._logits(self._embeddings(feeds, "target", inputs.target), inputs)
+        if inputs.shots is None:
+            return Witnesses(opinions=opinions)
+        of_shots = self._logits(self._embeddings(feeds, "shots", inputs.shots), inputs)
+        if (earlier := run_holding(folder_of(self.argument))) and (old := labelled_images(earlier)):
+            of_shots[shared_images(inputs.shots, fingerprinted(old))] = torch.nan
+        return Witnesses(opinions=opinions, shot_opinions=of_shots)
 
     @torch.no_grad()
     def save(self, candidate: Candidate, feeds: Feeds, inputs: Inputs) -> None:

@@ -1,5 +1,6 @@
 """Running a solver on a feed's frozen features."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from da_train.solvers.witnesses import Witnesses, solve_with
 
 
 def solve(
-    algorithm: Algorithm, extractor: FeatureExtractor, feed: Feed, opinions: Tensor | None = None
+    algorithm: Algorithm, extractor: FeatureExtractor, feed: Feed, opinions: Witnesses | None = None
 ) -> Fitted:
     """On the main process alone. Every process gets the result.
 
@@ -40,7 +41,8 @@ def solve(
         )
         sources = feed.inputs.sources
         numbers = torch.from_numpy(feed.inputs.source_numbers()) if sources else None
-        solver, witnesses = algorithm.kind(feed.settings.method), Witnesses(numbers, opinions)
+        solver = algorithm.kind(feed.settings.method)
+        witnesses = replace(opinions or Witnesses(), domains=numbers)
         if isinstance(solver, Align):
             solution, weights = solve_with(solver, problem, witnesses)
         else:

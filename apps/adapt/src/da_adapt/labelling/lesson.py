@@ -204,7 +204,11 @@ class Lesson(Sitting):
     def _summary(self, before: Outcome, after: Outcome) -> Iterator[str]:
         metrics, name = after.metrics, before.shipped.name
         teaching = metrics.get("teaching", {})
-        yield f"The model has learnt from {teaching.get('labels', 0):,} labels."
+        if after.shipped.name == GIVEN:
+            yield from metrics["doubts"].values()
+            yield f"So model/ holds your model; the new one is in {self.path / 'adapted'}."
+        else:
+            yield f"The model has learnt from {teaching.get('labels', 0):,} labels."
         yield from (f"It may have failed: {x}." for x in metrics["warnings"].values())
         if progress := progress_text(self.labels.rounds):
             yield progress

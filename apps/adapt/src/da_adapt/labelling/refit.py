@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from da_adapt.fit.familiarity import problem_of, with_familiarity
 from da_adapt.fit.fitted import view_of
 from da_adapt.judge.metrics import paired_difference
-from da_adapt.run.candidate import GIVEN, MAPPED, Candidate, Outputs
+from da_adapt.run.candidate import EMBEDDED, GIVEN, MAPPED, Candidate, Outputs
 from da_adapt.run.labels import Answers
 from da_adapt.run.saved import SavedRun
 from da_adapt.settings.request import AUTO_SOLVED
@@ -45,12 +45,15 @@ class Learner:
     def refit(self, answers: Answers) -> Refit:
         (problem, classes), rows = self._problem(answers), self.base.embeddings
         settings = self.base.settings["method"] if self.base.algorithm == AUTO_SOLVED else {}
-        domains, opinions = rows.get("domains"), rows.get("opinions")
-        if opinions is not None:
-            opinions = opinions[self.run.of_a_class(answers)]
-        witnesses = Witnesses(
-            None if domains is None else domains[rows["source_positions"]], opinions
-        )
+        witnesses = Witnesses()
+        if (domains := rows.get("domains")) is not None:
+            witnesses = Witnesses(domains[rows["source_positions"]])
+        elif (opinions := rows.get("opinions")) is not None:
+            told = [self.positions[at] for at, x in answers.items() if x not in self.run.no_class]
+            of_shots = torch.cat(
+                [rows.get("shot_opinions", opinions[:0])[:EMBEDDED], opinions[told]]
+            )
+            witnesses = Witnesses(None, opinions[self.run.of_a_class(answers)], of_shots)
         return Refit(solve_with(Align(Align.Config(**settings)), problem, witnesses)[0], classes)
 
     def _problem(self, answers: Answers) -> tuple[Problem, tuple[str, ...]]:

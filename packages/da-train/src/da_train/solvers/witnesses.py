@@ -3,11 +3,14 @@
 Either way one source is made first. docs/own-model.md and docs/adapting.md give the reasons.
 """
 
+import math
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, one_hot, pad
 
 from da_backbones import unit_blocks
 from da_train.solvers.align import Align
@@ -28,6 +31,12 @@ _STEADIER_BY_CHANCE = 0.7
 """With two classes. Like the names' chance, it falls with the root of the number of borders."""
 _STRAY_LINKS = 0.05
 """The share of neighbours that even the right labels part."""
+_FIRST_LOG_ODDS = 1.5
+"""How far the verdict without labels is trusted: about 4 to 1."""
+_WEIGHTS = [4 * (step + 0.5) / 9 for step in range(9)]
+"""On scores of unit variance: from a model that guesses to one that hardly errs."""
+_SLIPS = 0.05
+"""The share of labels that follow neither model."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Witnesses:
     """For each source image, the number of its source, if there are several."""
     opinions: Tensor | None = None
     """A model's logits for the target's first images, if there is no source."""
+    shot_opinions: Tensor | None = None
+    """The same for the labelled images, with NaN for any whose label the model has learnt."""
 
 
 def solve_with(
@@ -43,7 +54,7 @@ def solve_with(
 ) -> tuple[Solution, list[float]]:
     """Also returns the share of each of several sources that was used."""
     if witnesses.opinions is not None:
-        return _from_opinions(align, problem, witnesses.opinions), []
+        return _from_opinions(align, problem, witnesses), []
     if witnesses.domains is None:
         return align.solve(problem), []
     problem, weights = _merged(problem, witnesses.domains, align.config)
@@ -81,52 +92,59 @@ def _merged(problem: Problem, domains: Tensor, config: AlignConfig) -> tuple[Pro
     return replace(problem, source=rows[kept], source_labels=labels[kept]), weights.tolist()
 
 
-def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
-    """The target, labelled by the model and the class names, stands in for a source."""
+def _from_opinions(align: Align, problem: Problem, witnesses: Witnesses) -> Solution:
+    """The target, labelled by the model and the class names, stands in for a source.
+
+    The solution is in doubt unless the odds are that it beats the model. Steadiness sets the first
+    odds, and labels multiply them.
+    """
+    logits, answers = witnesses.opinions, problem.shot_labels
     assert problem.target is not None
+    assert logits is not None
     features, classes, said = problem.target[: len(logits)], logits.shape[1], logits.argmax(1)
     rows = unit_blocks(features, problem.widths)
     graph = _graph(rows, align.config)
     own, labels = _corrected(problem, rows, logits, graph)
 
-    def taught(labels: Tensor, problem: Problem) -> Solution:
-        shares = problem.shares
-        if shares is None and problem.shots is None:
-            shares = _shares(labels, problem.num_classes)
+    def taught(labels: Tensor, problem: Problem, shares: Tensor | None) -> Solution:
+        shares = shares if problem.shares is None else problem.shares
         stand_in = replace(problem, source=features, source_labels=labels, names=None)
         return replace(align.solve(replace(stand_in, shares=shares)), doubts={})
 
-    solution = taught(labels, replace(problem, shots=None, shot_labels=None))
+    unlabelled = replace(problem, shots=None, shot_labels=None)
+    solution = taught(labels, unlabelled, _shares(labels, problem.num_classes))
     # A bias for a new look cannot be told from a common class. But a model that parts images which
     # look alike is wrong on one of them, so it is overruled only by answers that part far fewer.
     before, after = (_parted(x, graph) for x in (said, solution.head(features).argmax(1)))
     by_chance = _STEADIER_BY_CHANCE / (classes - 1) ** 0.5
-    overruled = after < (before + _STRAY_LINKS) * (1 - by_chance)
+    better = after < (before + _STRAY_LINKS) * (1 - by_chance)
     if (shares := problem.shares) is not None:
         moved = (_shares(said, len(shares)) - shares).abs().sum() / 2
-        overruled |= bool(moved > _SAME_SHARES_WITHIN or not shares.all())
+        better |= bool(moved > _SAME_SHARES_WITHIN or not shares.all())
 
-    if problem.shots is not None and (answers := problem.shot_labels) is not None:
-        nearest = (unit_blocks(problem.shots, problem.widths) @ rows.T).argmax(1)
-        right = (said[nearest] == answers).int()
-        leads = (solution.head(problem.shots).argmax(1) == answers).int() - right
-        overruled |= bool(2 * right.sum() < len(right))
-        if leads.sum() ** 2 > 1.5 * leads.abs().sum():  # The labels tell the two apart.
-            overruled = bool(leads.sum() > 0)
-        if not overruled:  # Then the model's class shares stand too.
-            own = labels = said
-            if shares is None:
-                shares = _shares(torch.cat([said, answers]), problem.num_classes)
-        solution = taught(labels, replace(problem, shares=shares))
-        if len(answers) >= max(classes, _ENOUGH_LABELS):
-            return solution
-    elif not overruled:
+    if problem.shots is None or answers is None:
         doubt = (
             f"The given model may suit these images as it is. It gives two answers to {before:.0%} "
-            f"of the pairs that look alike, and the adapted model to {after:.0%}, which shows no "
+            f"of the pairs that look alike, and the adapted model to {after:.0%}, which proves no "
             "gain. Labels can settle it."
         ) + " So can the target's class shares, given with --shares." * (shares is None)
-        solution = replace(solution, doubts={UNPROVEN: doubt})
+    else:
+        doubt = (
+            f"The {len(answers):,} labels do not show the adapted model to be better than the "
+            "given one. More may."
+        )
+        trial = _Trial.of(problem, witnesses)
+        solution = taught(trial.amended(labels), problem, None)
+        better = trial.log_odds(solution) > (-_FIRST_LOG_ODDS if better else _FIRST_LOG_ODDS)
+        if not better:  # Then the model's own answers and class shares may be the better start.
+            said = trial.amended(said)
+            second = taught(said, problem, _shares(torch.cat([said, answers]), problem.num_classes))
+            # The model cannot give a class that the labels have added.
+            if better := problem.num_classes > classes or trial.log_odds(second) > _FIRST_LOG_ODDS:
+                solution, own, labels = second, said, said
+    solution = replace(solution, doubts={} if better else {UNPROVEN: doubt})
+    if answers is not None and len(answers) >= max(classes, _ENOUGH_LABELS):
+        return solution  # `align` has checked its confidence on them.
 
     # `align` takes its source's labels to be right, so it is too sure. Go by the witnesses' assent.
     found = solution.head(features)
@@ -135,6 +153,66 @@ def _from_opinions(align: Align, problem: Problem, logits: Tensor) -> Solution:
     for name in ("weight", "bias"):
         solution.head.get_parameter(name).mul_(factor)
     return solution
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Whether labels show a solution to beat the given model, on the whole target.
+
+    Counting wins would mislead, as `da label` asks about the images that are hardest for it.
+    So the truth is taken to follow a weighted sum of the two models' scores. The labels say which
+    weights are likely, whichever images they are for, and the weights say which model is better.
+    """
+
+    features: Tensor
+    """The labelled images come first, and no image stands twice."""
+    widths: tuple[int, ...]
+    given: Tensor
+    answers: Tensor
+    known: Tensor
+    """For each image of the target, its label or −1."""
+
+    @classmethod
+    def of(cls, problem: Problem, witnesses: Witnesses) -> Self:
+        parts = problem.shots, problem.shot_labels, problem.target
+        shots, answers, target, opinions, of_shots = (
+            x for x in (*parts, witnesses.opinions, witnesses.shot_opinions) if x is not None
+        )
+        told = {row.tobytes(): x for row, x in zip(shots.numpy(), answers.tolist(), strict=True)}
+        known = torch.tensor([told.get(x.tobytes(), -1) for x in target[: len(opinions)].numpy()])
+        fair = of_shots.isfinite().all(1).nonzero()[:_WEIGHED_IMAGES, 0]
+        others = (known < 0).nonzero()[:_WEIGHED_IMAGES, 0]
+        given = standardised(torch.cat([of_shots[fair], opinions[others]]))
+        given = pad(given, (0, problem.num_classes - given.shape[1]))
+        return cls(
+            torch.cat([shots[fair], target[others]]), problem.widths, given, answers[fair], known
+        )
+
+    def amended(self, labels: Tensor) -> Tensor:
+        return labels.where(self.known < 0, self.known)
+
+    def log_odds(self, solution: Solution) -> float:
+        """The log of the Bayes factor for the solution being the more accurate."""
+        count, classes = len(self.answers), self.given.shape[1]
+        if not count or len(self.features) < 2:
+            return 0.0
+        labels = torch.cat([self.answers, solution.head(self.features[count:]).argmax(1)])
+        # A last layer recalls the images that taught it, so each is left out of its own fit.
+        rows, alike = unit_blocks(self.features, self.widths), torch.ones(len(labels))
+        new = standardised(Ridge.fit(rows, labels, classes, ProbeConfig.ridge, alike).held_out)
+        ours, theirs = new.argmax(1, keepdim=True), self.given.argmax(1, keepdim=True)
+        likelihoods: dict[bool, list[Tensor]] = {True: [], False: []}
+        for of_given, of_new in product(_WEIGHTS, repeat=2):
+            truth = (of_given * self.given + of_new * new).softmax(1)
+            gains = bool(truth.gather(1, ours).sum() > truth.gather(1, theirs).sum())
+            answered = (1 - _SLIPS) * truth[range(count), self.answers] + _SLIPS / classes
+            likelihoods[gains].append(answered.log().sum())
+        if not all(likelihoods.values()):  # The two models give the same answers.
+            return 0.0
+        wins, losses = (
+            torch.stack(x).logsumexp(0) - math.log(len(x)) for x in likelihoods.values()
+        )
+        return float(wins - losses)
 
 
 def _corrected(
