@@ -31,8 +31,8 @@ _STEADIER_BY_CHANCE = 0.7
 """With two classes. Like the names' chance, it falls with the root of the number of borders."""
 _STRAY_LINKS = 0.05
 """The share of neighbours that even the right labels part."""
-_FIRST_LOG_ODDS = 1.5
-"""How far the verdict without labels is trusted: about 4 to 1."""
+_TO_REPLACE, _TO_RESTORE = math.log(20), math.log(4)
+"""The evidence that it takes to reverse the verdict without labels. Harm is the worse mistake."""
 _WEIGHTS = [4 * (step + 0.5) / 9 for step in range(9)]
 """On scores of unit variance: from a model that guesses to one that hardly errs."""
 _SLIPS = 0.05
@@ -95,8 +95,8 @@ def _merged(problem: Problem, domains: Tensor, config: AlignConfig) -> tuple[Pro
 def _from_opinions(align: Align, problem: Problem, witnesses: Witnesses) -> Solution:
     """The target, labelled by the model and the class names, stands in for a source.
 
-    The solution is in doubt unless the odds are that it beats the model. Steadiness sets the first
-    odds, and labels multiply them.
+    The solution is in doubt unless it is shown to beat the model. Steadiness gives a first
+    verdict, which labels can reverse.
     """
     logits, answers = witnesses.opinions, problem.shot_labels
     assert problem.target is not None
@@ -135,12 +135,12 @@ def _from_opinions(align: Align, problem: Problem, witnesses: Witnesses) -> Solu
         )
         trial = _Trial.of(problem, witnesses)
         solution = taught(trial.amended(labels), problem, None)
-        better = trial.log_odds(solution) > (-_FIRST_LOG_ODDS if better else _FIRST_LOG_ODDS)
+        better = trial.log_odds(solution) > (-_TO_RESTORE if better else _TO_REPLACE)
         if not better:  # Then the model's own answers and class shares may be the better start.
             said = trial.amended(said)
             second = taught(said, problem, _shares(torch.cat([said, answers]), problem.num_classes))
             # The model cannot give a class that the labels have added.
-            if better := problem.num_classes > classes or trial.log_odds(second) > _FIRST_LOG_ODDS:
+            if better := problem.num_classes > classes or trial.log_odds(second) > _TO_REPLACE:
                 solution, own, labels = second, said, said
     solution = replace(solution, doubts={} if better else {UNPROVEN: doubt})
     if answers is not None and len(answers) >= max(classes, _ENOUGH_LABELS):
