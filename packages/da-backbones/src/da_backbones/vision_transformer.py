@@ -85,11 +85,12 @@ class _Pool(nn.Module):
         # No token needs a key or a value: the query goes back through the keys' weights, and each
         # head's mean token through the values'. The keys' bias would move all scores alike.
         query = self.q(self.latent).view(self.heads, 1, -1)
-        to_keys, to_values = self.kv.weight.unflatten(0, (2, self.heads, -1))
+        weights = self.kv.weight.unflatten(0, (2, self.heads, -1))
+        to_keys, to_values = weights[0], weights[1]  # Unpacking would make the ONNX exporter warn.
         probes = (query @ to_keys)[:, 0] / query.shape[2] ** 0.5
         means = (tokens @ probes.T).mT.softmax(2) @ tokens
         values = (means.transpose(0, 1) @ to_values.mT).transpose(0, 1).flatten(1)
-        pooled = self.proj(values + self.kv.bias.chunk(2)[1])
+        pooled = self.proj(values + self.kv.bias.view(2, -1)[1])
         features: Tensor = pooled + self.mlp(self.norm(pooled))
         return features
 
