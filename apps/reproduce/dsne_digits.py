@@ -8,7 +8,9 @@ from tables import Results, markdown
 from tasks import DIGIT_TASKS, digits
 
 SETTINGS = {"backbone": "conv6", "steps": 1000}
+ON_TEXTURES = SETTINGS | {"steps": 2000}
 RIVAL_SETTINGS = SETTINGS | {"steps": 500}
+ENSEMBLING_SETTINGS = SETTINGS | {"steps": 1200}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
@@ -34,7 +36,7 @@ SLIDES_RIVALS = {
     "self-ensembling": (None, 71.4),
 }
 RIVALS = ("source-only, 500 steps", "vada", *SLIDES_RIVALS)
-ENSEMBLING = ("source-only, 500 steps", "self-ensembling")
+ENSEMBLING = ("source-only, 1,200 steps", "self-ensembling")
 # Label, method, shots, seeds.
 MAIN = (
     ("source-only", "source-only", 0, 1),
@@ -54,7 +56,7 @@ def rows() -> list[Row]:
             method,
             partial(digits, task=task, shots=shots),
             seeds,
-            SETTINGS,
+            ON_TEXTURES if task == "M→MM" else SETTINGS,
             headline=(label, task) == ("dsne", "M→U"),
         )
         for task in DIGIT_TASKS
@@ -72,7 +74,8 @@ def rows() -> list[Row]:
             found.append(Row(label, task, label.partition(",")[0], data, 1, RIVAL_SETTINGS))
     data = partial(digits, task="U→M")
     return found + [
-        Row(label, "U→M", label.partition(",")[0], data, 3, RIVAL_SETTINGS) for label in ENSEMBLING
+        Row(label, "U→M", label.partition(",")[0], data, 3, ENSEMBLING_SETTINGS)
+        for label in ENSEMBLING
     ]
 
 

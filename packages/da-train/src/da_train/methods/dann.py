@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch.nn.functional import cross_entropy
 
 from da_losses import domain_loss, reverse_gradient
 from da_train.context import Context
-from da_train.method import Batch, Method, Pace, Update
+from da_train.method import Batch, Method, Pace, Presets, Update
 from da_train.networks import ADVERSARY, Discriminator
 
 
@@ -23,6 +24,8 @@ class DANNConfig:
 class DANN(Method[DANNConfig]):
     Config = DANNConfig
     summary = "a domain discriminator behind a gradient reversal (RevGrad)"
+    # The reversed loss has no ceiling: a free embedding can raise it by growing, and not align.
+    presets: ClassVar[Presets] = {"scratch": {"radius": 3.0}}
 
     def build(self) -> None:
         super().build()
