@@ -8,7 +8,6 @@ from tables import Results, markdown
 from tasks import DIGIT_TASKS, digits
 
 SETTINGS = {"backbone": "conv6", "steps": 1000}
-ON_TEXTURES = SETTINGS | {"steps": 2000}
 RIVAL_SETTINGS = SETTINGS | {"steps": 500}
 ENSEMBLING_SETTINGS = SETTINGS | {"steps": 1200}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
@@ -56,7 +55,7 @@ def rows() -> list[Row]:
             method,
             partial(digits, task=task, shots=shots),
             seeds,
-            ON_TEXTURES if task == "M→MM" else SETTINGS,
+            SETTINGS,
             headline=(label, task) == ("dsne", "M→U"),
         )
         for task in DIGIT_TASKS
@@ -93,13 +92,12 @@ def paper_schedule(row: Row) -> dict[str, Any]:
         "instance_norm": row.task == "M→S",
     }
     if row.method.startswith("dsne"):
-        settings |= {"updates": "alternating", "margin": 1.0, "alpha": 0.25}
+        settings |= {"updates": "alternating", "margin": 1.0, "alpha": 0.25, "normalize": False}
     if row.method == "dsne-teacher":
         settings |= {
             "consistency": "squared",
             "consistency_weight": 50,
             "decay": 0.999,
-            "supervised": 0.25,
         }
     return settings
 

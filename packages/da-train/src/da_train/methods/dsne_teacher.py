@@ -9,7 +9,7 @@ from torch import Tensor
 from da_losses import consistency_loss, pseudo_label_loss, pseudo_labels
 from da_train.context import Context
 from da_train.method import Batch, Presets, Share, Stage, Update
-from da_train.methods.dsne import FROM_SCRATCH, DSNEBase, DSNEConfig
+from da_train.methods.dsne import DSNEBase, DSNEConfig
 from da_train.teacher import Teacher
 
 
@@ -29,9 +29,8 @@ class DSNETeacher(DSNEBase[DSNETeacherConfig]):
     Config = DSNETeacherConfig
     summary = "few-shot plus unlabelled targets: dsne, then consistency with an averaged teacher"
     views = ("source", "shots", "target", "target_strong")
-    presets: ClassVar[Presets] = {
-        "scratch": FROM_SCRATCH | {"supervised": 0.1, "threshold": 0.7, "decay": 0.98}
-    }
+    # Unlike dsne, it keeps the normalised hinge: on plain distances its student learnt less.
+    presets: ClassVar[Presets] = {"scratch": {"consistency_weight": 3.0}}
 
     def build(self) -> None:
         super().build()
