@@ -52,13 +52,9 @@ TABLE_1A = (
     "tpn-task",
     "tpn",
     "train on target",
-    "source-only, no augmentation",
-    "dann, no augmentation",
-    "tpn-gen, no augmentation",
-    "tpn-task, no augmentation",
-    "tpn, no augmentation",
     "tpn, 9 convolutions",
 )
+ABLATION = [f"{name}, no augmentation" for name in ("source-only", "tpn-gen", "tpn-task", "tpn")]
 
 
 def paper_split(find: Catalogue, seed: int, task: str) -> Split:
@@ -134,8 +130,11 @@ def tables(results: Results) -> dict[str, str]:
         for name in get_args(PrototypeSet)
     ]
     compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, NORMALISED, "tpn")
+    with_means = {label: [*PAPER[label], None] for label in ABLATION}
     return {
         "paper": results.grid(TABLE_1A, TASKS, PAPER),
+        "ablation": results.grid(ABLATION, TASKS, with_means, mean=True),
+        "dann": results.grid([ABLATION[0], "dann, no augmentation"], TASKS, PAPER),
         "prototypes": markdown(["Prototypes", *TASKS], sets),
         "compared": results.grid(compared, TASKS, {**PAPER, **SLIDES}),
     }

@@ -24,7 +24,7 @@ class DANNConfig:
 class DANN(Method[DANNConfig]):
     Config = DANNConfig
     summary = "a domain discriminator behind a gradient reversal (RevGrad)"
-    # The reversed loss has no ceiling: a free embedding can raise it by growing, and not align.
+    # With an embedding of free length, it gains nothing on a distant target.
     presets: ClassVar[Presets] = {"scratch": {"radius": 3.0}}
 
     def build(self) -> None:
