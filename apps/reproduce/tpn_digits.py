@@ -95,10 +95,8 @@ def rows_of(task: str) -> list[Row]:
         ),
     ]
     rows += [Row(name, task, name, data, 1, settings) for name in ("tpn-gen", "tpn-task")]
-    rows += [
-        Row(f"{name}, no augmentation", task, name, data, 3, plain)
-        for name in ("tpn-gen", "tpn-task", "dann")
-    ]
+    unaugmented = ("tpn-gen", "tpn-task", *(["dann"] if task == "S→M" else []))
+    rows += [Row(f"{name}, no augmentation", task, name, data, 3, plain) for name in unaugmented]
     rows.append(Row(NORMALISED, task, "source-only", data, seeds, settings | {"radius": 1.4}))
     rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
     rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]
@@ -130,11 +128,12 @@ def tables(results: Results) -> dict[str, str]:
         for name in get_args(PrototypeSet)
     ]
     compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, NORMALISED, "tpn")
+    from_svhn = {label: figures[2:] for label, figures in PAPER.items()}
     with_means = {label: [*PAPER[label], None] for label in ABLATION}
     return {
         "paper": results.grid(TABLE_1A, TASKS, PAPER),
         "ablation": results.grid(ABLATION, TASKS, with_means, mean=True),
-        "dann": results.grid([ABLATION[0], "dann, no augmentation"], TASKS, PAPER),
+        "dann": results.grid([ABLATION[0], "dann, no augmentation"], TASKS[2:], from_svhn),
         "prototypes": markdown(["Prototypes", *TASKS], sets),
         "compared": results.grid(compared, TASKS, {**PAPER, **SLIDES}),
     }
