@@ -3,6 +3,8 @@
 import nox
 
 nox.options.default_venv_backend = "none"
+# All but `tests` use one core, and run beside it.
+nox.options.parallel = 2
 
 _CORE = [f"tests/{part}" for part in ("data", "devices", "losses", "ship", "solvers", "train")]
 _ON_FLOORS = [
@@ -14,31 +16,31 @@ _ON_FLOORS = [
 ]
 
 
-@nox.session
-def lint(session: nox.Session) -> None:
-    session.run("ruff", "check", ".")
-    session.run("ruff", "format", "--check", ".")
-
-
-@nox.session
-def types(session: nox.Session) -> None:
-    session.run("mypy")
-
-
-@nox.session
+@nox.session(allow_parallel=True)
 def tests(session: nox.Session) -> None:
     session.run(
         "pytest", "-q", "-n", "logical", "--maxprocesses=4", "--dist=loadfile", *session.posargs
     )
 
 
-@nox.session
+@nox.session(allow_parallel=True)
+def lint(session: nox.Session) -> None:
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session(allow_parallel=True)
+def types(session: nox.Session) -> None:
+    session.run("mypy")
+
+
+@nox.session(allow_parallel=True)
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install each outside the checkout."""
     session.run("pytest", "-q", "-m", "packaging and not slow", "tests/packaging", *session.posargs)
 
 
-@nox.session
+@nox.session(allow_parallel=True)
 def floors(session: nox.Session) -> None:
     """A few tests, with the oldest allowed libraries laid over this environment, but its torch."""
     required = nox.project.load_toml()["project"]["dependencies"]
