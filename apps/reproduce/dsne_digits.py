@@ -13,11 +13,14 @@ ENSEMBLING_SETTINGS = SETTINGS | {"steps": 1200}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
+# The rate and decay of `dsne` help its baseline too.
+TUNED = {"lr": 3e-3, "weight_decay": 1.5}
 # Each label's method, draws of shots, and settings.
 SWEEP: dict[str, tuple[str, int, dict[str, Any]]] = {
     "source-only": ("source-only", 1, {}),
     "fine-tune": ("fine-tune", 1, {}),
     "fine-tune, normalised": ("fine-tune", 10, {"radius": 3.0}),
+    "fine-tune, tuned": ("fine-tune", 3, TUNED | {"radius": 3.0}),
     "ccsa": ("ccsa", 1, {}),
     "dsne": ("dsne", 10, {}),
 }
@@ -61,6 +64,8 @@ def rows() -> list[Row]:
         for task in DIGIT_TASKS
         for label, method, shots, seeds in MAIN
     ]
+    data = partial(digits, task="M→MM", shots=10)
+    found.append(Row("fine-tune, tuned", "M→MM", "fine-tune", data, 3, SETTINGS | TUNED))
     for column, shots in zip(SWEEP_TASKS, SWEEP_SHOTS, strict=True):
         data = partial(digits, task="M→U", shots=shots, sizes={"M": 2000})
         found += [
@@ -103,16 +108,26 @@ def paper_schedule(row: Row) -> dict[str, Any]:
 
 
 def tables(results: Results) -> dict[str, str]:
-    gains = ["dsne − fine-tune", *(results.gain("dsne", "fine-tune", t) for t in DIGIT_TASKS)]
-    over = ["dsne − fine-tune, normalised"]
-    over += [results.gain("dsne", "fine-tune, normalised", task) for task in SWEEP_TASKS]
-    over.append(results.gain("dsne", "fine-tune, normalised", *SWEEP_TASKS))
+    gains = [
+        [f"dsne − {label}", *(results.gain("dsne", label, task) for task in DIGIT_TASKS)]
+        for label in ("fine-tune", "fine-tune, tuned")
+    ]
+    over = [
+        [
+            f"dsne − {label}",
+            *(results.gain("dsne", label, task) for task in SWEEP_TASKS),
+            results.gain("dsne", label, *SWEEP_TASKS),
+        ]
+        for label in ("fine-tune, normalised", "fine-tune, tuned")
+    ]
     sweep = {"dsne": (92.9, 93.6, 95.1, 96.1)}
     return {
-        "slides": results.grid([label for label, *_ in MAIN], DIGIT_TASKS, SLIDES),
-        "gain": markdown(["", *DIGIT_TASKS], [gains]),
+        "slides": results.grid(
+            [*(label for label, *_ in MAIN), "fine-tune, tuned"], DIGIT_TASKS, SLIDES
+        ),
+        "gain": markdown(["", *DIGIT_TASKS], gains),
         "shots": results.grid(SWEEP, SWEEP_TASKS, sweep),
-        "shots-gain": markdown(["", *SWEEP_TASKS, "Mean"], [over]),
+        "shots-gain": markdown(["", *SWEEP_TASKS, "Mean"], over),
         "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
         "ensembling": results.grid(ENSEMBLING, ["U→M"], {"self-ensembling": [99.5]}),
     }

@@ -30,7 +30,9 @@ class DSNETeacher(DSNEBase[DSNETeacherConfig]):
     summary = "few-shot plus unlabelled targets: dsne, then consistency with an averaged teacher"
     views = ("source", "shots", "target", "target_strong")
     # Unlike dsne, it keeps the normalised hinge: on plain distances its student learnt less.
-    presets: ClassVar[Presets] = {"scratch": {"consistency_weight": 3.0}}
+    presets: ClassVar[Presets] = {
+        "scratch": {"consistency_weight": 3.0, "supervised": 0.15, "threshold": 0.8, "decay": 0.97}
+    }
 
     def build(self) -> None:
         super().build()
