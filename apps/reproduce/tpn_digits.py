@@ -14,6 +14,9 @@ from tasks import Catalogue, Split, digits
 TASKS = ("M→U", "U→M", "S→M")
 SETTINGS: dict[str, Any] = {"backbone": "lenet"}
 FROM_SVHN = {"steps": 1200, "channels": 1, "instance_norm": True}
+# Without augmentation a network soon knows its sample by heart, unless it keeps forgetting.
+TUNED = {"augment": "none", "steps": 1200, "channels": 1, "instance_norm": True}
+TUNED |= {"lr": 3e-3, "weight_decay": 1.0, "radius": 2.8}
 PAPER = {
     "source-only": (75.2, 57.1, 60.1),
     "dann": (77.1, 73.0, 73.9),
@@ -98,8 +101,12 @@ def rows_of(task: str) -> list[Row]:
     unaugmented = ("tpn-gen", "tpn-task", *(["dann"] if task == "S→M" else []))
     rows += [Row(f"{name}, no augmentation", task, name, data, 3, plain) for name in unaugmented]
     rows.append(Row(NORMALISED, task, "source-only", data, seeds, settings | {"radius": 1.4}))
-    rows += [Row(name, task, name, data, seeds, settings) for name in (*RIVALS, *RIVALS_SINCE)]
-    rows += [Row(name, task, name, data, 1, settings) for name in GENERATIVE]
+    rivals = (*RIVALS, *RIVALS_SINCE, *GENERATIVE)
+    rows += [Row(x, task, x, data, seeds if x == "dann" else 1, settings) for x in rivals]
+    tuned = SETTINGS | TUNED | ({"steps": 2400} if task == "S→M" else {})
+    early = tuned | {"temperature": 0.8, "pretrain": 0.1}
+    rows.append(Row("source-only, tuned", task, "source-only", data, 1, tuned))
+    rows.append(Row("tpn, tuned", task, "tpn", data, 3, early))
     if task == "M→U":
         short = {"backbone": "conv9", "steps": 250, "batch_size": 40}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
@@ -133,6 +140,9 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "paper": results.grid(TABLE_1A, TASKS, PAPER),
         "ablation": results.grid(ABLATION, TASKS, with_means, mean=True),
+        "tuned": results.grid(
+            ["source-only, tuned", "tpn, tuned"], TASKS, {"tpn, tuned": PAPER["tpn"]}
+        ),
         "dann": results.grid([ABLATION[0], "dann, no augmentation"], TASKS[2:], from_svhn),
         "prototypes": markdown(["Prototypes", *TASKS], sets),
         "compared": results.grid(compared, TASKS, {**PAPER, **SLIDES}),
