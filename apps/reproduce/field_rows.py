@@ -91,7 +91,7 @@ _RANGES: dict[str, Sequence[float]] = {
     "doubt_below": (0.35, 0.5, 0.65),
     "steepness": (5, 10, 20),
 }
-_NOT_MEASURED = ("__init__", "witnesses")
+_NOT_MEASURED = ("__init__", "trial", "witnesses")
 _DRAW = random.Random(0).choice
 TRIED = {
     f"constants {number}": {name: _DRAW(values) for name, values in _RANGES.items()}

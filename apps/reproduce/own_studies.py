@@ -163,16 +163,16 @@ def harm(shelves: Shelves, setting: Setting) -> Measures:
 
 @dataclass(frozen=True)
 class Lesson:
-    setting: Setting
+    suited: bool
     pair: Pair
 
     def __str__(self) -> str:
-        return f"{self.setting}: {self.pair}"
+        return f"{Setting(self.suited, NATURAL)}: {self.pair}"
 
 
 def _lesson_folds(shelves: Shelves, lesson: Lesson) -> Iterator[tuple[Case, Tensor, Tensor]]:
     """Each fold, with the model's logits for its target and for its test images."""
-    pair, kind = lesson.pair, lesson.setting.kind
+    pair = lesson.pair
 
     def part(backbone: str, domain: str, first: int) -> Frozen:
         shelf = shelves(backbone)
@@ -180,16 +180,12 @@ def _lesson_folds(shelves: Shelves, lesson: Lesson) -> Iterator[tuple[Case, Tens
         only = tuple(n * size // count for n in range(first, count, 2))
         return shelf.domain(pair.folder, domain, only)
 
-    head = users_head(
-        part(USERS_BACKBONE, pair.target if lesson.setting.suited else pair.source, 1)
-    )
+    head = users_head(part(USERS_BACKBONE, pair.target if lesson.suited else pair.source, 1))
     both = [part(name, pair.target, 0) for name in (DEFAULT_BACKBONE, USERS_BACKBONE)]
     for fold in range(FOLDS):
         held, classes = torch.arange(LESSON_IMAGES) % FOLDS == fold, len(both[0].counts)
         ranks = (torch.arange(classes) + fold * classes // FOLDS) % classes
         ours, theirs = (Case(x, x[~held], x[held], fold, ranks, dict) for x in both)
-        if kind != NATURAL:
-            ours, theirs = (x.with_shares(_SHARES[kind]) for x in (ours, theirs))
         yield ours, head(theirs.target.features), head(theirs.test.features)
 
 
@@ -315,7 +311,7 @@ def distilled(shelves: Shelves, pair: Pair) -> Measures:
 STUDIES: dict[str, tuple[Callable[[Shelves, Any], Measures], Sequence[object]]] = {
     "from": (from_a_model, FIELD),
     "harm": (harm, SETTINGS),
-    "labels": (with_labels, [Lesson(Setting(x, NATURAL), p) for p in FIELD for x in (False, True)]),
+    "labels": (with_labels, [Lesson(x, p) for p in FIELD for x in (False, True)]),
     "sources": (two_sources, TRIOS),
     "drift": (drift, FIELD),
     "distil": (distilled, FIELD),

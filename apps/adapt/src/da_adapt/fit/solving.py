@@ -16,11 +16,11 @@ from da_train.solvers.witnesses import Witnesses, solve_with
 
 
 def solve(
-    algorithm: Algorithm, extractor: FeatureExtractor, feed: Feed, opinions: Witnesses | None = None
+    algorithm: Algorithm, extractor: FeatureExtractor, feed: Feed, of_model: Witnesses | None = None
 ) -> Fitted:
     """On the main process alone. Every process gets the result.
 
-    `opinions` are the given model's, if the run has one.
+    `of_model` holds the given model's opinions, if the run has one.
     """
     classes, roles = feed.inputs.classes, algorithm.uses & feed.pools.keys()
 
@@ -42,7 +42,7 @@ def solve(
         sources = feed.inputs.sources
         numbers = torch.from_numpy(feed.inputs.source_numbers()) if sources else None
         solver = algorithm.kind(feed.settings.method)
-        witnesses = replace(opinions or Witnesses(), domains=numbers)
+        witnesses = replace(of_model or Witnesses(), domains=numbers)
         if isinstance(solver, Align):
             solution, weights = solve_with(solver, problem, witnesses)
         else:
