@@ -13,11 +13,13 @@ ENSEMBLING_SETTINGS = SETTINGS | {"steps": 1200}
 SWEEP_SETTINGS = {"backbone": "lenet", "steps": 600}
 SWEEP_SHOTS = (1, 3, 5, 7)
 SWEEP_TASKS = tuple(f"M→U, {shots}-shot" for shots in SWEEP_SHOTS)
+# The rate and decay of `dsne` help its baseline too.
+TUNED = {"lr": 3e-3, "weight_decay": 1.5}
 # Each label's method, draws of shots, and settings.
 SWEEP: dict[str, tuple[str, int, dict[str, Any]]] = {
     "source-only": ("source-only", 1, {}),
     "fine-tune": ("fine-tune", 1, {}),
-    "fine-tune, normalised": ("fine-tune", 10, {"radius": 3.0}),
+    "fine-tune, normalised": ("fine-tune", 10, TUNED | {"radius": 3.0}),
     "ccsa": ("ccsa", 1, {}),
     "dsne": ("dsne", 10, {}),
 }
@@ -61,6 +63,8 @@ def rows() -> list[Row]:
         for task in DIGIT_TASKS
         for label, method, shots, seeds in MAIN
     ]
+    data = partial(digits, task="M→MM", shots=10)
+    found.append(Row("fine-tune, tuned", "M→MM", "fine-tune", data, 3, SETTINGS | TUNED))
     for column, shots in zip(SWEEP_TASKS, SWEEP_SHOTS, strict=True):
         data = partial(digits, task="M→U", shots=shots, sizes={"M": 2000})
         found += [

@@ -24,10 +24,6 @@ class DSNEConfig:
     their photo schedule: the target's direction alone. `joint` sums both in one update."""
 
 
-# A new network's hardest pairs are all in the wrong order. On a sphere, the cheapest cure is to
-# give every image one direction, where the hinge stays at its margin and teaches nothing.
-FROM_SCRATCH = {"normalize": False, "radius": None, "margin": 10.0, "alpha": 0.1}
-
 _ANCHORS: dict[str, list[tuple[str, ...]]] = {
     "joint": [("source", "shots")],
     "alternating": [("source",), ("shots",)],
@@ -73,5 +69,17 @@ class DSNEBase[ConfigT: DSNEConfig](Method[ConfigT]):
 
 class DSNE(DSNEBase[DSNEConfig]):
     Config = DSNEConfig
-    presets: ClassVar[Presets] = {"scratch": FROM_SCRATCH}
+    presets: ClassVar[Presets] = {
+        "scratch": {
+            # A new network's hardest pairs are all in the wrong order. On a sphere, the cheapest
+            # cure gives every image one direction, where the hinge then teaches nothing.
+            "normalize": False,
+            "radius": None,
+            "margin": 10.0,
+            "alpha": 0.5,
+            # With little decay it learns the few shots by heart.
+            "lr": 3e-3,
+            "weight_decay": 1.5,
+        }
+    }
     summary = "few-shot: each image's farthest classmate in the other domain comes nearest"
