@@ -1,5 +1,6 @@
 """Transferrable Prototypical Networks (Pan et al., CVPR 2019)."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -14,6 +15,9 @@ from da_train.context import Context
 from da_train.method import Batch, Method, Presets, Share, Stage, TrainingSet, Update
 from da_train.prototypes import PrototypeMemory, prototype_head
 
+# The lead that a class needs to pass the threshold grows with the log of the number of classes.
+_TEMPERATURE_BY_LOG_CLASSES = 0.58
+
 
 @dataclass(frozen=True)
 class TPNConfig:
@@ -23,7 +27,8 @@ class TPNConfig:
     """The weight of the sample-level loss, Eq. 7."""
     kernel: Literal["linear", "gaussian"] = "linear"
     threshold: Share = 0.6
-    temperature: float = 1.0
+    temperature: float | None = 1.0
+    """`None` suits embeddings of length 1, and falls as the number of classes grows."""
     pretrain: Share = 0.1
     """The share of the steps on the source alone."""
     separate_passes: bool = False
@@ -37,12 +42,19 @@ class TPN(Method[TPNConfig]):
     summary = "aligns the two domains' class prototypes, and the scores that they give"
     # The scores and the class-level loss both depend on the embedding's length.
     presets: ClassVar[Presets] = {
-        "scratch": {"radius": 1.4, "temperature": 0.2, "pretrain": 0.4},
+        "scratch": {
+            "radius": 2.8,
+            "temperature": 0.8,
+            "pretrain": 0.25,
+            # A network that keeps forgetting can still move targets that it first got wrong.
+            "lr": 3e-3,
+            "weight_decay": 1.0,
+        },
         "frozen": {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0},
         "fine-tuning": {
             "radius": 1.0,
-            # At 0.1 nearly every target passes the threshold, and the first errors are learnt.
-            "temperature": 0.3,
+            # Too low, and every first error passes the threshold; too high, and no target does.
+            "temperature": None,
             "feature_dropout": 0.0,
             # In a shared pass, a distant target can fall nearest one prototype, and stay there.
             "separate_passes": True,
@@ -54,6 +66,9 @@ class TPN(Method[TPNConfig]):
 
     def build(self) -> None:
         self.memory = PrototypeMemory(self.task)
+        by_classes = _TEMPERATURE_BY_LOG_CLASSES / math.log(max(2, self.task.num_classes))
+        given = self.config.temperature
+        self.temperature = by_classes if given is None else given
 
     def stages(self) -> list[Stage]:
         share = self.config.pretrain
@@ -64,7 +79,7 @@ class TPN(Method[TPNConfig]):
 
     def source_step(self, batch: Batch, ctx: Context) -> Iterator[Update]:
         (source,) = ctx.embed(self.encoder, batch.source)
-        scores = self.memory.source_scores(source, batch.source_labels, self.config.temperature)
+        scores = self.memory.source_scores(source, batch.source_labels, self.temperature)
         yield Update("encoder", source=cross_entropy(scores, batch.source_labels))
         self.memory.learn_source(source, batch.source_labels)
 
@@ -83,13 +98,13 @@ class TPN(Method[TPNConfig]):
             self.task.num_classes,
             config.kernel,
             threshold=config.threshold,
-            temperature=config.temperature,
+            temperature=self.temperature,
             memory=self.memory.recall(),
         )
         weighted = {"general": config.alpha * terms.general, "task": config.beta * terms.task}
         yield Update("encoder", source=terms.source, **{n: weighted[n] for n in self.terms})
         self.memory.learn_source(source, batch.source_labels)
-        self.memory.learn_target(target, config.temperature, config.threshold)
+        self.memory.learn_target(target, self.temperature, config.threshold)
 
     def result(self, data: TrainingSet) -> tuple[nn.Module, Head]:
         config = self.config
@@ -99,7 +114,7 @@ class TPN(Method[TPNConfig]):
             data.labels("source"),
             data.embed(self.encoder, "target"),
             self.task.num_classes,
-            config.temperature,
+            self.temperature,
             config.threshold,
             config.prototypes,
         )
