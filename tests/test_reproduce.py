@@ -11,7 +11,8 @@ from da_adapt import adapt
 from da_adapt.cli.demo import demo_domains
 from da_adapt.settings.request import Request
 from da_data import fingerprinted, load_domain
-from provenance import meaning
+from da_train import METHODS
+from provenance import code_hash, meaning
 from study import Row, Study, results_of
 from tables import Record, update_docs
 from tasks import Catalogue, Split
@@ -52,7 +53,7 @@ def test_a_study_records_each_run_once_and_again_when_its_code_changes(
     assert "commit" in lines[0]
     assert lines[0]["settings"]["temperature"] > 0
 
-    monkeypatch.setattr("study.code_hash", lambda method: "changed")
+    monkeypatch.setattr("study.code_hash", lambda method, regime: "changed")
     assert study.main(["--out", str(tmp_path), "--tables"]) == 0
     assert "† |" in capsys.readouterr().out
     assert study.main(["--out", str(tmp_path), "--quiet"]) == 0
@@ -66,6 +67,19 @@ def test_only_what_runs_counts_as_a_change_of_code():
     assert meaning(code) == meaning('def f(x):\n    """Half."""\n    return (x*.5)  # So.')
     assert meaning(code) != meaning(code.replace("0.5", "0.6"))
     assert meaning(code) != meaning(code.replace("*", "/"))
+
+
+def test_a_preset_counts_only_for_the_rows_that_take_it(monkeypatch):
+    monkeypatch.setattr("study.code_hash", code_hash.__wrapped__)
+    kinds = [
+        {"backbone": "lenet"},
+        {"backbone": "siglip2"},
+        {"backbone": "siglip2", "depth": "all"},
+    ]
+    rows = [Row("tpn", "any", "tpn", None, 1, settings) for settings in [*kinds, {}]]
+    lines = [{"code": row.code} for row in rows]
+    monkeypatch.setitem(METHODS["tpn"].presets, "frozen", {"radius": 7.0})
+    assert list(map(Row.made, rows, lines)) == [True, False, True, False]
 
 
 def test_annotations_are_no_change_of_code():

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from da_adapt.settings.request import behind
+from da_train import Regime
 
 _OF_EVERY_METHOD = (
     "da_adapt.fit.recipes",
@@ -43,13 +44,16 @@ def commit() -> str | None:
 
 
 @cache
-def code_hash(method: str) -> str:
+def code_hash(method: str, regime: Regime | None) -> str:
     """Of a method's file, the losses and parts that it imports, and what trains every method.
 
-    Comments, docstrings, annotations and layout do not count.
+    Comments, docstrings, annotations and layout do not count, nor do the presets of any other
+    `regime`. For `None`, all presets count.
     """
     modules: set[str] = set()
-    waiting = [algorithm.kind.__module__ for algorithm in behind(method) if algorithm.trains]
+    kinds = [algorithm.kind for algorithm in behind(method) if algorithm.trains]
+    presets = [kind.presets.get(regime, {}) if regime else kind.presets for kind in kinds]
+    waiting = [kind.__module__ for kind in kinds]
     while waiting:
         modules.add(name := waiting.pop())
         imported = {
@@ -60,7 +64,8 @@ def code_hash(method: str) -> str:
     sources = (
         inspect.getsource(importlib.import_module(n)) for n in sorted({*modules, *_OF_EVERY_METHOD})
     )
-    return hashlib.sha256(repr([meaning(source) for source in sources]).encode()).hexdigest()[:10]
+    words = [*map(meaning, sources), presets]
+    return hashlib.sha256(repr(words).encode()).hexdigest()[:10]
 
 
 def meaning(source: str) -> list[str]:
@@ -75,6 +80,8 @@ def _words(node: object) -> Iterator[str]:
         return
     if isinstance(node, ast.TypeAlias) or getattr(node, "module", None) in _OF_ANNOTATIONS:
         return
+    if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == "presets":
+        return  # They count by their values.
     if isinstance(node, ast.AST):
         yield type(node).__name__
         yield from _words([v for field, v in ast.iter_fields(node) if field not in _ANNOTATIONS])

@@ -20,6 +20,7 @@ from da_adapt.errors import UsageError
 from da_adapt.fit.feeds import PixelMemo
 from da_adapt.fit.heap import keep_freed_memory
 from da_adapt.settings.request import behind
+from da_backbones import SMALL_NETWORKS
 from da_data import Domain
 from da_train import Runtime
 from provenance import code_hash, commit
@@ -67,9 +68,18 @@ class Row:
         shots = split.shots if "shots" in views else None
         return split.source, target, shots, split.test_without_shots()
 
+    @property
+    def code(self) -> str:
+        if (backbone := self.settings.get("backbone")) is None:
+            return code_hash(self.method, None)
+        if backbone in SMALL_NETWORKS:
+            return code_hash(self.method, "scratch")
+        frozen = self.settings.get("depth", "adapter") == "adapter"
+        return code_hash(self.method, "frozen" if frozen else "fine-tuning")
+
     def made(self, line: Line) -> bool:
         """Whether a recorded run came from this row's code as it is now."""
-        return line.get("code") == code_hash(self.method)
+        return line.get("code") == self.code
 
 
 def per_class(run: Run, split: Split) -> dict[str, Any]:
@@ -101,7 +111,7 @@ class Study:
         run = adapt(
             source,
             target,
-            out / f"{row.key(seed, find.full)}-{code_hash(row.method)}",
+            out / f"{row.key(seed, find.full)}-{row.code}",
             labeled_target=shots,
             test=test,
             method=row.method,
@@ -191,7 +201,7 @@ class Study:
             "hardware": f"{runtime.processes} × {_device_name(runtime)}",
             "torch": torch.__version__,
             "commit": commit(),
-            "code": code_hash(row.method),
+            "code": row.code,
         }
         record.append(line)
         print(f"{row.task} {row.label}, seed {seed}: {line['accuracy']:.2%}", file=sys.stderr)
