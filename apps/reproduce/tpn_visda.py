@@ -8,7 +8,7 @@ from tables import Results
 from tasks import VISDA_TASK, visda
 
 SETTINGS = {"backbone": "resnet50.tv_in1k", "depth": "all", "batch_size": 60, "steps": 10_000}
-PLAIN_DISTANCES = {"temperature": 1.0, "separate_passes": False}
+PLAIN_DISTANCES = {"temperature": 1.0, "threshold": 0.6, "separate_passes": False}
 PAPER = {"source-only": 55.3, "tpn": 80.4}
 ROWS = [Row(name, VISDA_TASK, name, visda, 1, SETTINGS, name == "tpn", per_class) for name in PAPER]
 

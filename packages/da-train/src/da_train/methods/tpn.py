@@ -41,8 +41,10 @@ class TPN(Method[TPNConfig]):
         "frozen": {"radius": 1.0, "temperature": 0.14, "feature_dropout": 0.0},
         "fine-tuning": {
             "radius": 1.0,
-            # At 0.1 nearly every target passes the threshold, and the first errors are learnt.
+            # Sharp scores teach the first errors. But with soft ones, a class whose targets all
+            # fall under a threshold is never aligned, and with many classes none is.
             "temperature": 0.3,
+            "threshold": 0.0,
             "feature_dropout": 0.0,
             # In a shared pass, a distant target can fall nearest one prototype, and stay there.
             "separate_passes": True,
