@@ -17,6 +17,7 @@ FROM_SVHN = {"steps": 1200, "channels": 1, "instance_norm": True}
 # Without augmentation a network soon knows its sample by heart, unless it keeps forgetting.
 TUNED = {"augment": "none", "steps": 1200, "channels": 1, "instance_norm": True}
 TUNED |= {"lr": 3e-3, "weight_decay": 1.0, "radius": 2.8}
+LONGER = {"steps": 6000, "lr": 3e-3, "weight_decay": 0.3, "radius": 2.8}
 PAPER = {
     "source-only": (75.2, 57.1, 60.1),
     "dann": (77.1, 73.0, 73.9),
@@ -35,6 +36,7 @@ PAPER = {
     "tpn-gen, no augmentation": (91.3, 93.5, 90.2),
     "tpn-task, no augmentation": (88.1, 88.0, 88.8),
     "source-only, no augmentation": (75.2, 57.1, 60.1),
+    "tpn, longer": (None, None, 93.0),
     "tpn, 9 convolutions": (98.6, None, None),
 }
 # Those that TPN's table lacks, as the d-SNE slides quote them.
@@ -54,6 +56,8 @@ TABLE_1A = (
     "tpn-gen",
     "tpn-task",
     "tpn",
+    "source-only, longer",
+    "tpn, longer",
     "train on target",
     "tpn, 9 convolutions",
 )
@@ -107,6 +111,10 @@ def rows_of(task: str) -> list[Row]:
     early = tuned | {"temperature": 0.8, "pretrain": 0.1}
     rows.append(Row("source-only, tuned", task, "source-only", data, 1, tuned))
     rows.append(Row("tpn, tuned", task, "tpn", data, 3, early))
+    if task == "S→M":
+        late = {"temperature": 0.8, "pretrain": 0.3}
+        rows.append(Row("source-only, longer", task, "source-only", data, 1, settings | LONGER))
+        rows.append(Row("tpn, longer", task, "tpn", data, 3, settings | LONGER | late))
     if task == "M→U":
         short = {"backbone": "conv9", "steps": 250, "batch_size": 40}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))

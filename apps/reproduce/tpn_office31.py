@@ -13,7 +13,7 @@ RIVALS = (
 # Transfer-Learning-Library's means: ResNet-50, fully fine-tuned, at its best epoch on the test set.
 PUBLISHED = {"source-only": 79.5, "dann": 86.1, "dan": 83.7, "jan": 87.0, "adda": 87.3}
 PUBLISHED |= {"mcd": 85.4, "cdan": 87.7, "mcc": 89.6}
-WHOLE = {"backbone": "resnet18.tv_in1k", "depth": "all", "steps": 120, "image_size": 64}
+WHOLE = {"backbone": "resnet18.tv_in1k", "depth": "all", "steps": 120, "image_size": 112}
 WHOLE_TASKS = ("A→W", "photo→sketch", "sketch→photo")
 METHODS = ("source-only", "tpn")
 
