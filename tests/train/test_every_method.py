@@ -17,6 +17,7 @@ from da_train import (
     Interrupted,
     Optimization,
     Runtime,
+    Task,
     Trainer,
     TrainingError,
 )
@@ -209,6 +210,20 @@ def test_dsnes_student_takes_the_updates_that_are_asked_for(updates, anchors):
     method = build("dsne-teacher", updates=updates)
     taken = method.student_step(Batch(batch_at(0)), Context(Runtime("fp32"), BATCH))
     assert [update.losses.keys() & {"source", "shots"} for update in taken] == anchors
+
+
+@pytest.mark.parametrize("classes", [7, 31, 345])
+def test_tpn_on_a_whole_network_aligns_distant_targets_of_any_number_of_classes(classes):
+    source = torch.eye(classes, classes + 1)
+    target = 0.2 * source
+    target[:, -1] = (1 - 0.2**2) ** 0.5
+    task, kind = Task(classes, classes + 1, (classes + 1,), 4 * classes), METHODS["tpn"]
+    own = {k: v for k, v in kind.presets["fine-tuning"].items() if hasattr(kind.Config, k)}
+    method = kind(torch.nn.Identity(), task, kind.Config(**own))
+    batch = Batch({"source": source, "source_labels": torch.arange(classes), "target": target})
+    (update,) = method.step(batch, Context(Runtime("fp32"), classes))
+    # Each class's prototypes are 2 − 2 × 0.2 apart, and Eq. 5 counts that 1.5 times.
+    assert float(update.losses["general"]) == pytest.approx(1.5 * 1.6, rel=1e-4)
 
 
 def test_mcd_ships_the_mean_of_its_heads():
