@@ -53,7 +53,7 @@ def test_a_study_records_each_run_once_and_again_when_its_code_changes(
     assert "commit" in lines[0]
     assert lines[0]["settings"]["temperature"] > 0
 
-    monkeypatch.setattr("study.code_hash", lambda method, regime: "changed")
+    monkeypatch.setattr("study.code_hash", lambda *of_the_run: "changed")
     assert study.main(["--out", str(tmp_path), "--tables"]) == 0
     assert "† |" in capsys.readouterr().out
     assert study.main(["--out", str(tmp_path), "--quiet"]) == 0

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from da_adapt.fit.recipes import AUGMENTATIONS
 from da_adapt.settings.request import behind
 from da_train import Regime
 
@@ -24,6 +25,7 @@ _OF_EVERY_METHOD = (
 )
 _ANNOTATIONS = ("annotation", "returns", "type_params")
 _OF_ANNOTATIONS = ("typing", "collections.abc")
+_BY_VALUE = ("presets", "AUGMENTATIONS")
 _FOLLOWED = ("da_losses.", "da_train.")
 _WITHOUT_ARITHMETIC = ("da_losses._checks", "da_train.errors", "da_train.runtime")
 
@@ -44,11 +46,11 @@ def commit() -> str | None:
 
 
 @cache
-def code_hash(method: str, regime: Regime | None) -> str:
+def code_hash(method: str, regime: Regime | None, augment: str | None) -> str:
     """Of a method's file, the losses and parts that it imports, and what trains every method.
 
-    Comments, docstrings, annotations and layout do not count, nor do the presets of any other
-    `regime`. For `None`, all presets count.
+    Comments, docstrings, annotations and layout do not count, nor do the presets of another
+    `regime`, or augmentations that the run does not take. For `None`, all of them count.
     """
     modules: set[str] = set()
     kinds = [algorithm.kind for algorithm in behind(method) if algorithm.trains]
@@ -64,7 +66,9 @@ def code_hash(method: str, regime: Regime | None) -> str:
     sources = (
         inspect.getsource(importlib.import_module(n)) for n in sorted({*modules, *_OF_EVERY_METHOD})
     )
-    words = [*map(meaning, sources), presets]
+    views = sorted({view for algorithm in behind(method) for view in algorithm.uses})
+    changes = [AUGMENTATIONS[augment].get(view) for view in views] if augment else AUGMENTATIONS
+    words = [*map(meaning, sources), presets, changes]
     return hashlib.sha256(repr(words).encode()).hexdigest()[:10]
 
 
@@ -80,8 +84,8 @@ def _words(node: object) -> Iterator[str]:
         return
     if isinstance(node, ast.TypeAlias) or getattr(node, "module", None) in _OF_ANNOTATIONS:
         return
-    if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == "presets":
-        return  # They count by their values.
+    if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) in _BY_VALUE:
+        return
     if isinstance(node, ast.AST):
         yield type(node).__name__
         yield from _words([v for field, v in ast.iter_fields(node) if field not in _ANNOTATIONS])

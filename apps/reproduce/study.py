@@ -19,10 +19,11 @@ from da_adapt.cli import positive, setting, with_short_errors
 from da_adapt.errors import UsageError
 from da_adapt.fit.feeds import PixelMemo
 from da_adapt.fit.heap import keep_freed_memory
+from da_adapt.fit.recipes import defaults
 from da_adapt.settings.request import behind
 from da_backbones import SMALL_NETWORKS
 from da_data import Domain
-from da_train import Runtime
+from da_train import Regime, Runtime
 from provenance import code_hash, commit
 from tables import Line, Record, Results, update_docs
 from tasks import Catalogue, Split
@@ -71,11 +72,13 @@ class Row:
     @property
     def code(self) -> str:
         if (backbone := self.settings.get("backbone")) is None:
-            return code_hash(self.method, None)
-        if backbone in SMALL_NETWORKS:
-            return code_hash(self.method, "scratch")
-        frozen = self.settings.get("depth", "adapter") == "adapter"
-        return code_hash(self.method, "frozen" if frozen else "fine-tuning")
+            return code_hash(self.method, None, None)
+        regime: Regime = "scratch"
+        if backbone not in SMALL_NETWORKS:
+            frozen = self.settings.get("depth", "adapter") == "adapter"
+            regime = "frozen" if frozen else "fine-tuning"
+        settings = {**defaults(regime, backbone, images=0), **self.settings}
+        return code_hash(self.method, regime, settings["augment"])
 
     def made(self, line: Line) -> bool:
         """Whether a recorded run came from this row's code as it is now."""
