@@ -9,6 +9,7 @@ import pytest
 
 from da_adapt import adapt
 from da_adapt.cli.demo import demo_domains
+from da_adapt.fit.recipes import AUGMENTATIONS
 from da_adapt.settings.request import Request
 from da_data import fingerprinted, load_domain
 from da_train import METHODS
@@ -80,6 +81,15 @@ def test_a_preset_counts_only_for_the_rows_that_take_it(monkeypatch):
     lines = [{"code": row.code} for row in rows]
     monkeypatch.setitem(METHODS["tpn"].presets, "frozen", {"radius": 7.0})
     assert list(map(Row.made, rows, lines)) == [True, False, True, False]
+
+
+def test_an_augmentation_counts_only_for_the_rows_that_take_it(monkeypatch):
+    monkeypatch.setattr("study.code_hash", code_hash.__wrapped__)
+    kinds = [("tpn", "lenet"), ("tpn", "conv6"), ("source-only", "lenet")]
+    rows = [Row(method, "any", method, None, 1, {"backbone": name}) for method, name in kinds]
+    lines = [{"code": row.code} for row in rows]
+    monkeypatch.delitem(AUGMENTATIONS["light"], "target")
+    assert list(map(Row.made, rows, lines)) == [False, True, True]
 
 
 def test_annotations_are_no_change_of_code():
