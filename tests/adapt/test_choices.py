@@ -26,6 +26,12 @@ def test_its_presets_can_learn_the_shapes(method, quick, shapes):
     assert run.metrics["accuracy"] > 0.9
 
 
+def test_dsne_learns_with_an_optimiser_that_adds_decay_to_the_gradient(quick, shapes):
+    data = {"labeled_target": shapes / "shots", "test": shapes / "test"}
+    run = quick(method="dsne", backbone="lenet", steps=150, settings={"optimizer": "adam"}, **data)
+    assert run.metrics["accuracy"] > 0.7
+
+
 @pytest.mark.usefixtures("default_is_out_of_reach")
 def test_classes_that_differ_only_in_colour_keep_it(quick, tmp_path, monkeypatch):
     monkeypatch.setattr("da_adapt.fit.choice._ROUNDS", (3,))  # No other network can win.

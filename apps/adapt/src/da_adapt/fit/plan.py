@@ -17,6 +17,8 @@ from da_backbones import CUSTOM, SMALL_NETWORKS, Architecture, backbone_named, d
 from da_train import Regime
 
 _MAX_BATCH_SIZE = 65_536
+_DECAY_IN_THE_GRADIENT = ("adam", "sgd")
+"""A method's own decay is meant for AdamW and Muon. With these, it would swamp the losses."""
 _OPTIONS = {"shots": "--labeled-target", "shares": "--shares"}
 
 
@@ -104,7 +106,10 @@ class Planner:
             regime, name, len(self.inputs.target or self.inputs.required_source())
         )
         common = qualified(OF_TRAINING | {"input": Input}, defaults)
-        parts = fill(algorithm.sections, common, algorithm.kind.presets.get(regime, {}), given)
+        presets = algorithm.kind.presets.get(regime, {})
+        if given.get("optimization.optimizer", given.get("optimizer")) in _DECAY_IN_THE_GRADIENT:
+            presets = {key: value for key, value in presets.items() if key != "weight_decay"}
+        parts = fill(algorithm.sections, common, presets, given)
         if parts["training"].centre_domains and (regime != "frozen" or self.inputs.target is None):
             raise UsageError("centre_domains needs a frozen backbone (depth=adapter) and a TARGET")
         return _checked(settled(**parts))
