@@ -49,6 +49,7 @@ SLIDES = {
 RIVALS = ("dann", "dc", "dan", "rtn", "jan", "adda", "mcd", "self-ensembling", "vada", "dirt-t")
 RIVALS_SINCE = ("coral", "cdan", "mcc")
 GENERATIVE = ("g2a", "sbada-gan")
+UNSTEADY_FROM_SVHN = ("vada", "dirt-t")
 NORMALISED = "source-only, normalised as tpn"
 TABLE_1A = (
     "source-only",
@@ -106,7 +107,8 @@ def rows_of(task: str) -> list[Row]:
     rows += [Row(f"{name}, no augmentation", task, name, data, 3, plain) for name in unaugmented]
     rows.append(Row(NORMALISED, task, "source-only", data, seeds, settings | {"radius": 1.4}))
     rivals = (*RIVALS, *RIVALS_SINCE, *GENERATIVE)
-    rows += [Row(x, task, x, data, seeds if x == "dann" else 1, settings) for x in rivals]
+    repeated = UNSTEADY_FROM_SVHN if task == "S→M" else ("dann",)
+    rows += [Row(x, task, x, data, 3 if x in repeated else 1, settings) for x in rivals]
     tuned = SETTINGS | TUNED | ({"steps": 2400} if task == "S→M" else {})
     early = tuned | {"temperature": 0.8, "pretrain": 0.1}
     rows.append(Row("source-only, tuned", task, "source-only", data, 1, tuned))
