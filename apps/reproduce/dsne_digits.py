@@ -24,6 +24,11 @@ SWEEP: dict[str, tuple[str, int, dict[str, Any]]] = {
     "ccsa": ("ccsa", 1, {}),
     "dsne": ("dsne", 10, {}),
 }
+# Without its own loss, `dsne` is the strongest fine-tuning that we found for these rows.
+UNAUGMENTED: dict[str, tuple[str, int, dict[str, Any]]] = {
+    "cross-entropy alone": ("dsne", 3, {"augment": "none", "alpha": 0.0}),
+    "with the d-SNE loss": ("dsne", 3, {"augment": "none"}),
+}
 RIVAL_TASKS = ("M→MM", "M→S")
 SLIDES = {
     "ccsa": (78.3, 97.2, 95.7, 37.6, 94.6),
@@ -70,7 +75,7 @@ def rows() -> list[Row]:
         data = partial(digits, task="M→U", shots=shots, sizes={"M": 2000})
         found += [
             Row(label, column, method, data, draws, SWEEP_SETTINGS | settings)
-            for label, (method, draws, settings) in SWEEP.items()
+            for label, (method, draws, settings) in (SWEEP | UNAUGMENTED).items()
         ]
     for task in RIVAL_TASKS:
         for label in RIVALS:
@@ -120,6 +125,10 @@ def tables(results: Results) -> dict[str, str]:
         ]
         for label in ("fine-tune, normalised", "fine-tune, tuned")
     ]
+    without, with_loss = UNAUGMENTED
+    spans = [*([task] for task in SWEEP_TASKS), SWEEP_TASKS]
+    plain = [[label, *(results.cell(label, *span) for span in spans)] for label in UNAUGMENTED]
+    plain.append(["Difference", *(results.gain(with_loss, without, *span) for span in spans)])
     sweep = {"dsne": (92.9, 93.6, 95.1, 96.1)}
     return {
         "slides": results.grid(
@@ -128,6 +137,7 @@ def tables(results: Results) -> dict[str, str]:
         "gain": markdown(["", *DIGIT_TASKS], gains),
         "shots": results.grid(SWEEP, SWEEP_TASKS, sweep),
         "shots-gain": markdown(["", *SWEEP_TASKS, "Mean"], over),
+        "unaugmented": markdown(["", *SWEEP_TASKS, "Mean"], plain),
         "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
         "ensembling": results.grid(ENSEMBLING, ["U→M"], {"self-ensembling": [99.5]}),
     }
