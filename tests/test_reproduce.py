@@ -63,6 +63,20 @@ def test_a_study_records_each_run_once_and_again_when_its_code_changes(
     assert len(list(tmp_path.glob("*/model/model.safetensors"))) == 4
 
 
+def test_a_table_that_is_partly_run_again_mixes_neither_codes_nor_seeds(tmp_path):
+    rows = {name: Row(name, "any", name, None, 3) for name in ("tpn", "dann", "dan")}
+    record = Record(tmp_path / "record.jsonl")
+    runs = [("tpn", 0, 0.1, False), ("tpn", 2, 0.9, True), ("dan", 0, 0.4, False)]
+    runs += [("dann", 0, 0.5, True), ("dann", 2, 0.7, True)]
+    for name, seed, accuracy, fresh in runs:
+        line = {"key": rows[name].key(seed, False), "task": "any", "label": name, "seed": seed}
+        record.append(line | {"accuracy": accuracy, "code": rows[name].code if fresh else "old"})
+    results = results_of(list(rows.values()), record)
+    assert results.cell("tpn", "any") == "90.0"
+    assert results.cell("dan", "any") == "40.0†"
+    assert results.gain("tpn", "dann", "any") == "+20.0"
+
+
 def test_only_what_runs_counts_as_a_change_of_code():
     code = "def f(x):\n    return x * 0.5"
     assert meaning(code) == meaning('def f(x):\n    """Half."""\n    return (x*.5)  # So.')

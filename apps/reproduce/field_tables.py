@@ -146,7 +146,7 @@ def rivals(figures: Figures) -> str:
         return [label, figure.cell(), figure.cell(figure.gap()), setting]
 
     *others, best = of.RIVALS
-    tpn = figures.trained.values("tpn", [str(pair) for pair in FIELD])
+    tpn = [*figures.trained.by_seed("tpn", [str(pair) for pair in FIELD]).values()]
     trained = [["TPN", f"{np.mean(tpn):.1f}", "", ""]] if tpn else []
     body = [*map(row, [BASELINE, *others]), *trained, row(DEFAULT), row(best)]
     return markdown(["", "Accuracy", "Confidence is off by", "Best setting"], body)

@@ -229,10 +229,15 @@ class Study:
 
 
 def results_of(rows: Sequence[Row], record: Record, full: bool = False) -> Results:
-    lines = record.read()
-    keyed = {row.key(seed, full): row for row in rows for seed in range(row.seeds)}
-    found = [lines[key] for key in keyed if key in lines]
-    return Results(found, {line["key"] for line in found if not keyed[line["key"]].made(line)})
+    """A row's stale runs stand only until it has a fresh one, so that no cell mixes the two."""
+    lines, shown, stale = record.read(), list[Line](), set[str]()
+    for row in rows:
+        found = [lines[key] for seed in range(row.seeds) if (key := row.key(seed, full)) in lines]
+        fresh = list(filter(row.made, found))
+        shown += fresh or found
+        if not fresh:
+            stale |= {line["key"] for line in found}
+    return Results(shown, stale)
 
 
 def _device_name(runtime: Runtime) -> str:

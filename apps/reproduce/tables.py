@@ -48,15 +48,17 @@ class Results:
     def of(self, label: str, tasks: Sequence[str]) -> list[Line]:
         return [line for line in self.lines if line["label"] == label and line["task"] in tasks]
 
-    def values(self, label: str, tasks: Sequence[str], metric: str = "accuracy") -> list[float]:
-        """In percent, one for each seed that has every task: the mean over the tasks."""
-        by_seed: dict[int, list[float]] = {}
+    def by_seed(
+        self, label: str, tasks: Sequence[str], metric: str = "accuracy"
+    ) -> dict[int, float]:
+        """In percent, for each seed that has every task: the mean over the tasks."""
+        found: dict[int, list[float]] = {}
         for line in self.of(label, tasks):
-            by_seed.setdefault(line["seed"], []).append(100 * line[metric])
-        return [statistics.mean(found) for found in by_seed.values() if len(found) == len(tasks)]
+            found.setdefault(line["seed"], []).append(100 * line[metric])
+        return {seed: statistics.mean(x) for seed, x in found.items() if len(x) == len(tasks)}
 
     def cell(self, label: str, *tasks: str, metric: str = "accuracy") -> str:
-        text = spread(self.values(label, tasks, metric))
+        text = spread([*self.by_seed(label, tasks, metric).values()])
         return text and text + self._mark(self.of(label, tasks))
 
     def _mark(self, lines: Sequence[Line]) -> str:
@@ -64,8 +66,8 @@ class Results:
 
     def gain(self, label: str, other: str, *tasks: str) -> str:
         """The difference between two rows, seed by seed: a seed fixes the draws of both."""
-        pairs = zip(self.values(label, tasks), self.values(other, tasks), strict=False)
-        text = spread([ours - theirs for ours, theirs in pairs], sign="+")
+        ours, theirs = self.by_seed(label, tasks), self.by_seed(other, tasks)
+        text = spread([ours[seed] - theirs[seed] for seed in ours if seed in theirs], sign="+")
         return text and text + self._mark(self.of(label, tasks) + self.of(other, tasks))
 
     def by_class(self, task: str, published: Mapping[str, float | None], heading: str) -> str:
