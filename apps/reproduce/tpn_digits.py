@@ -18,6 +18,8 @@ FROM_SVHN = {"steps": 1200, "channels": 1, "instance_norm": True}
 TUNED = {"augment": "none", "steps": 1200, "channels": 1, "instance_norm": True}
 TUNED |= {"lr": 3e-3, "weight_decay": 1.0, "radius": 2.8}
 LONGER = {"steps": 6000, "lr": 3e-3, "weight_decay": 0.3, "radius": 2.8}
+PAPER_SETTINGS = {"augment": "none", "channels": 1, "radius": None, "batch_size": 128}
+PAPER_SETTINGS |= {"optimizer": "adam", "lr": 2e-4, "weight_decay": 5e-4}
 PAPER = {
     "source-only": (75.2, 57.1, 60.1),
     "dann": (77.1, 73.0, 73.9),
@@ -118,6 +120,10 @@ def rows_of(task: str) -> list[Row]:
         rows.append(Row("source-only, longer", task, "source-only", data, 1, settings | LONGER))
         rows.append(Row("tpn, longer", task, "tpn", data, 3, settings | LONGER | late))
     if task == "M→U":
+        brief = SETTINGS | PAPER_SETTINGS | {"steps": 1600}
+        own = {"temperature": 1.0, "pretrain": 0.1}
+        rows.append(Row("source-only, the paper's settings", task, "source-only", data, 1, brief))
+        rows.append(Row("tpn, the paper's settings", task, "tpn", data, 3, brief | own))
         short = {"backbone": "conv9", "steps": 250, "batch_size": 40}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
     return rows
@@ -125,18 +131,7 @@ def rows_of(task: str) -> list[Row]:
 
 def paper_schedule(row: Row) -> dict[str, Any]:
     own = {"temperature": 1.0} if row.method.startswith("tpn") else {}
-    return own | {
-        "radius": None,
-        "steps": 70_000,
-        "batch_size": 128,
-        "optimizer": "adam",
-        "lr": 2e-4,
-        "weight_decay": 5e-4,
-        "schedule": "constant",
-        "augment": "none",
-        "channels": 1,
-        "instance_norm": False,
-    }
+    return own | PAPER_SETTINGS | {"steps": 70_000, "schedule": "constant", "instance_norm": False}
 
 
 def tables(results: Results) -> dict[str, str]:
@@ -147,12 +142,12 @@ def tables(results: Results) -> dict[str, str]:
     compared = ("source-only", *RIVALS, *RIVALS_SINCE, *GENERATIVE, NORMALISED, "tpn")
     from_svhn = {label: figures[2:] for label, figures in PAPER.items()}
     with_means = {label: [*PAPER[label], None] for label in ABLATION}
+    kinds = ("tuned", "the paper's settings")
+    tuned = [f"{method}, {kind}" for kind in kinds for method in ("source-only", "tpn")]
     return {
         "paper": results.grid(TABLE_1A, TASKS, PAPER),
         "ablation": results.grid(ABLATION, TASKS, with_means, mean=True),
-        "tuned": results.grid(
-            ["source-only, tuned", "tpn, tuned"], TASKS, {"tpn, tuned": PAPER["tpn"]}
-        ),
+        "tuned": results.grid(tuned, TASKS, {"tpn, tuned": PAPER["tpn"]}),
         "dann": results.grid([ABLATION[0], "dann, no augmentation"], TASKS[2:], from_svhn),
         "prototypes": markdown(["Prototypes", *TASKS], sets),
         "compared": results.grid(compared, TASKS, {**PAPER, **SLIDES}),
