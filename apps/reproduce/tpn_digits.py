@@ -124,7 +124,8 @@ def rows_of(task: str) -> list[Row]:
         own = {"temperature": 1.0, "pretrain": 0.1}
         rows.append(Row("source-only, the paper's settings", task, "source-only", data, 1, brief))
         rows.append(Row("tpn, the paper's settings", task, "tpn", data, 3, brief | own))
-        short = {"backbone": "conv9", "steps": 250, "batch_size": 40}
+        short = {"backbone": "conv9", "image_size": 16, "steps": 400, "batch_size": 40}
+        short |= {"optimizer": "muon", "lr": 3e-3}
         rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
     return rows
 
