@@ -138,6 +138,7 @@ def test_the_docs_show_the_recorded_runs(study, tmp_path):
     ("name", "task", "label", "baseline", "gain"),
     [
         ("tpn_digits", "U→M", "tpn, no augmentation", "source-only, no augmentation", 0.25),
+        ("tpn_digits", "S→M", "dirt-t", "source-only", 0.1),
         ("dsne_digits", "M→MM", "dsne-teacher", "dsne", 0.04),
         ("tpn_office31", "A→W", "tpn, DINOv2-S", "source-only, DINOv2-S", 0.03),
     ],

@@ -25,9 +25,10 @@ _CROP_AND_COLOUR = Augmentation(
     crop=0.5, stretch=0.2, rotate=0.15, shift=0.15, flip=True, gamma=0.4, colour=0.4, cutout=0.25
 )
 
+# Methods learn from their own guesses at the `target` view, so it must stay easy to read.
 AUGMENTATIONS: dict[str, dict[str, Augment]] = {
     "none": {},
-    "light": {"source": _LIGHT, "shots": _LIGHT, "target": _LIGHT, "target_strong": _LIGHT},
+    "light": {"source": _LIGHT, "shots": _LIGHT, "target": _NUDGE, "target_strong": _LIGHT},
     "shape": {"source": _SHAPE, "shots": _SHAPE, "target": _NUDGE, "target_strong": _SHAPE},
     "strong": {"source": _STRONG, "shots": _STRONG, "target": _NUDGE, "target_strong": _STRONG},
     "photo": {"source": _CROP, "shots": _CROP, "target": _CROP, "target_strong": _CROP_AND_COLOUR},
