@@ -60,7 +60,7 @@ def test_a_small_network_is_trained_again_even_on_data_from_memory(da, shapes, t
 
     target, quick = (
         fingerprinted(upright("target")),
-        {"backbone": "lenet", "steps": 100, "settings": {"shots_weight": 3}},
+        {"backbone": "lenet", "steps": 150, "settings": {"shots_weight": 3}},
     )
     run = adapt(shapes / "source", target, tmp_path / "run", test=upright("test"), **quick).path
     labels = {
