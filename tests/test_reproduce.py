@@ -120,6 +120,20 @@ def test_every_row_has_known_settings_under_both_schedules(study):
     assert len({row.key(0, False) for row in study.rows}) == len(study.rows)
 
 
+@pytest.mark.parametrize(
+    ("name", "label", "key", "value"),
+    [
+        ("tpn_digits", "tpn, 9 convolutions", "image_size", 32),
+        ("dsne_digits", "cross-entropy alone", "alpha", 0),
+        ("dsne_digits", "with the d-SNE loss", "alpha", 0.25),
+    ],
+)
+def test_the_papers_schedule_undoes_a_shortcut_and_keeps_an_ablation(name, label, key, value):
+    study = importlib.import_module(name).STUDY
+    rows = [row for row in study.rows if row.label == label]
+    assert {(row.settings | study.paper_schedule(row))[key] for row in rows} == {value}
+
+
 @every_study
 def test_the_docs_show_the_recorded_runs(study, tmp_path):
     record = recorded(study)

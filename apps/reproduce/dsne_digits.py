@@ -102,7 +102,8 @@ def paper_schedule(row: Row) -> dict[str, Any]:
         "instance_norm": row.task == "M→S",
     }
     if row.method.startswith("dsne"):
-        settings |= {"updates": "alternating", "margin": 1.0, "alpha": 0.25, "normalize": False}
+        alpha = row.settings.get("alpha", 0.25)
+        settings |= {"updates": "alternating", "margin": 1.0, "alpha": alpha, "normalize": False}
     if row.method == "dsne-teacher":
         settings |= {
             "consistency": "squared",

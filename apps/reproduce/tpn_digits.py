@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from da_adapt import Run
 from da_adapt.ship.predictions import evaluate
-from da_backbones import PrototypeHead, PrototypeSet
+from da_backbones import SMALL_NETWORKS, PrototypeHead, PrototypeSet
 from study import Row, Study
 from tables import Results, markdown
 from tasks import Catalogue, Split, digits
@@ -132,6 +132,7 @@ def rows_of(task: str) -> list[Row]:
 
 def paper_schedule(row: Row) -> dict[str, Any]:
     own = {"temperature": 1.0} if row.method.startswith("tpn") else {}
+    own |= {"image_size": SMALL_NETWORKS[row.settings["backbone"]].image_size}
     return own | PAPER_SETTINGS | {"steps": 70_000, "schedule": "constant", "instance_norm": False}
 
 
