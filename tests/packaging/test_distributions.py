@@ -127,7 +127,17 @@ def test_the_bundle_installs_from_a_git_url(dist, tmp_path):
     assert "tpn" in run(bundle_from("git", dist, tmp_path), "methods", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def test_the_bundle_draws_the_demo_and_adapts(dist, shapes, tmp_path):
+    da = bundle_from("wheel", dist, tmp_path)
+    script = "from da_adapt.cli.demo import demo_domains; print(len(demo_domains()[0].classes))"
+    assert run(da.with_name("python"), "-c", script, cwd=tmp_path).strip() == "10"
+    options = "--backbone=conv6", "--steps=10", "--out=run"
+    run(da, "adapt", shapes / "source", shapes / "target", *options, cwd=tmp_path)
+    assert (tmp_path / "run" / "report.html").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_bundle_runs_the_demo(dist, source, tmp_path):
     run(bundle_from(source, dist, tmp_path), "demo", "--out", "demo", cwd=tmp_path)
     metrics = json.loads((tmp_path / "demo" / "metrics.json").read_text())
