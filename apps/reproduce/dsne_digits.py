@@ -1,5 +1,6 @@
 """The digit results of the d-SNE slides, with the baselines on the same draws and budget."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,9 @@ UNAUGMENTED: dict[str, tuple[str, int, dict[str, Any]]] = {
     "cross-entropy alone": ("dsne", 3, {"augment": "none", "alpha": 0.0}),
     "with the d-SNE loss": ("dsne", 3, {"augment": "none"}),
 }
+# These rows run again for twice the steps, where the slides' figure is just out of reach.
+LONGER = {"dsne": "dsne, longer", "fine-tune, tuned": "fine-tune, tuned and longer"}
+LONGER_TASKS = ("M→MM", SWEEP_TASKS[-1])
 RIVAL_TASKS = ("M→MM", "M→S")
 SLIDES = {
     "ccsa": (78.3, 97.2, 95.7, 37.6, 94.6),
@@ -77,6 +81,15 @@ def rows() -> list[Row]:
             Row(label, column, method, data, draws, SWEEP_SETTINGS | settings)
             for label, (method, draws, settings) in (SWEEP | UNAUGMENTED).items()
         ]
+    found += [
+        replace(
+            row,
+            label=LONGER[row.label],
+            settings={**row.settings, "steps": 2 * row.settings["steps"]},
+        )
+        for row in found
+        if row.label in LONGER and row.task in LONGER_TASKS
+    ]
     for task in RIVAL_TASKS:
         for label in RIVALS:
             data = partial(digits, task=task, shots=7 if "shots" in label else 0)
@@ -138,6 +151,7 @@ def tables(results: Results) -> dict[str, str]:
         "gain": markdown(["", *DIGIT_TASKS], gains),
         "shots": results.grid(SWEEP, SWEEP_TASKS, sweep),
         "shots-gain": markdown(["", *SWEEP_TASKS, "Mean"], over),
+        "longer": results.grid(LONGER.values(), LONGER_TASKS, {LONGER["dsne"]: (87.8, 96.1)}),
         "unaugmented": markdown(["", *SWEEP_TASKS, "Mean"], plain),
         "rivals": results.grid(RIVALS, RIVAL_TASKS, SLIDES_RIVALS),
         "ensembling": results.grid(ENSEMBLING, ["U→M"], {"self-ensembling": [99.5]}),
