@@ -18,6 +18,9 @@ FROM_SVHN = {"steps": 1200, "channels": 1, "instance_norm": True}
 TUNED = {"augment": "none", "steps": 1200, "channels": 1, "instance_norm": True}
 TUNED |= {"lr": 3e-3, "weight_decay": 1.0, "radius": 2.8}
 LONGER = {"steps": 6000, "lr": 3e-3, "weight_decay": 0.3, "radius": 2.8}
+CONV9 = {"backbone": "conv9", "image_size": 16, "channels": 1, "instance_norm": True}
+CONV9 |= {"augment": "shape", "steps": 700, "batch_size": 40, "radius": 1.4}
+CONV9 |= {"optimizer": "muon", "lr": 3e-3, "weight_decay": 0.05}
 PAPER_SETTINGS = {"augment": "none", "channels": 1, "radius": None, "batch_size": 128}
 PAPER_SETTINGS |= {"optimizer": "adam", "lr": 2e-4, "weight_decay": 5e-4}
 PAPER = {
@@ -62,6 +65,7 @@ TABLE_1A = (
     "source-only, longer",
     "tpn, longer",
     "train on target",
+    "source-only, 9 convolutions",
     "tpn, 9 convolutions",
 )
 ABLATION = [f"{name}, no augmentation" for name in ("source-only", "tpn-gen", "tpn-task", "tpn")]
@@ -124,9 +128,8 @@ def rows_of(task: str) -> list[Row]:
         own = {"temperature": 1.0, "pretrain": 0.1}
         rows.append(Row("source-only, the paper's settings", task, "source-only", data, 1, brief))
         rows.append(Row("tpn, the paper's settings", task, "tpn", data, 3, brief | own))
-        short = {"backbone": "conv9", "image_size": 16, "steps": 400, "batch_size": 40}
-        short |= {"optimizer": "muon", "lr": 3e-3}
-        rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 1, short))
+        rows.append(Row("source-only, 9 convolutions", task, "source-only", data, 1, CONV9))
+        rows.append(Row("tpn, 9 convolutions", task, "tpn", data, 3, CONV9 | {"pretrain": 0.6}))
     return rows
 
 
